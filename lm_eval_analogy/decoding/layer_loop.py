@@ -1,0 +1,70 @@
+"""Running one transformer block twice."""
+
+import math
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from torch import nn
+from transformers import PreTrainedModel
+
+from lm_eval_analogy.decoding.runner import UnsupportedModelError, input_device
+
+
+def block_at(depth: float, layers: int) -> int:
+    """The ceiling of `depth * layers`, counted from 1. In floats, 0.1 * 3 * 10 is above 3."""
+    return max(1, math.ceil(round(depth * layers, 9)))
+
+
+def blocks(model: PreTrainedModel) -> nn.ModuleList:
+    layers = model.config.get_text_config().num_hidden_layers
+    for module in model.get_decoder().modules():
+        if isinstance(module, nn.ModuleList) and len(module) == layers:
+            return module
+    raise UnsupportedModelError("its blocks are not in one list, so none can be looped")
+
+
+@dataclass
+class Selection:
+    tokens: Sequence[bool] = ()
+    """Which tokens of the next pass take the second output. Empty means all."""
+
+
+@contextmanager
+def looped(model: PreTrainedModel, block: int | None) -> Iterator[Selection]:
+    """Feed the output of a block, counted from 1, through it again with the same position ids."""
+    selection = Selection()
+    if block is None:
+        yield selection
+        return
+
+    def again(module: nn.Module, args: Any, kwargs: Any, output: Any) -> Any:
+        once = output[0] if isinstance(output, tuple) else output
+        if args:
+            repeated = module.forward(once, *args[1:], **kwargs)
+        else:
+            repeated = module.forward(**kwargs | {"hidden_states": once})
+        if not all(selection.tokens):
+            twice = repeated[0] if isinstance(repeated, tuple) else repeated
+            chosen = torch.tensor(selection.tokens, device=twice.device)[:, None]
+            twice.copy_(twice.where(chosen, once))
+        return repeated
+
+    with blocks(model)[block - 1].register_forward_hook(again, with_kwargs=True):
+        yield selection
+
+
+@torch.inference_mode()
+def divergence(model: PreTrainedModel, texts: Sequence[Sequence[int]], depth: float) -> float:
+    """KL(plain || looped) in nats, as the mean over all positions of the tokenised texts."""
+    block = block_at(depth, len(blocks(model)))
+    values = []
+    for text in texts:
+        ids = torch.tensor([text], device=input_device(model))
+        plain = model(input_ids=ids, use_cache=False).logits[0].float().log_softmax(-1)
+        with looped(model, block):
+            other = model(input_ids=ids, use_cache=False).logits[0].float().log_softmax(-1)
+        values.append((plain.exp() * (plain - other)).nansum(-1))
+    return float(torch.cat(values).mean())
