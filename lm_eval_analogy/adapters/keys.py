@@ -1,0 +1,59 @@
+"""Keys come from the environment alone, and each goes only to its own endpoint."""
+
+import os
+import re
+from collections.abc import Mapping
+from typing import Any
+from urllib.parse import urlsplit
+
+from lm_eval_analogy.errors import InputError
+
+_HOME_VARIABLES = {"api.openai.com": "OPENAI_API_KEY", "openrouter.ai": "OPENROUTER_API_KEY"}
+_SECRET_NAME = re.compile(
+    r"(.*[_-])?(api[_-]?key|(auth|access|hf|api)_token|password|secret|authorization)|token|key",
+    re.IGNORECASE,
+)
+_SECRET_URL = re.compile(r"://[^/\s]*@|://.*[?&][\w-]*(key|token|secret|sig\w*)=", re.IGNORECASE)
+_VARIABLE = re.compile(r"[A-Z][A-Z0-9]*(_[A-Z0-9]+)+")
+
+
+def refuse_secrets(settings: Mapping[str, Any]) -> None:
+    """lm-eval logs and saves every argument, so none may hold a key. The error quotes no value."""
+    for name, value in settings.items():
+        fault = None
+        if isinstance(value, Mapping):
+            refuse_secrets(value)
+        elif isinstance(value, list):
+            for item in value:
+                refuse_secrets({name: item})
+        elif value is None or isinstance(value, bool):
+            continue
+        elif _SECRET_NAME.fullmatch(str(name)):
+            fault = f"{name} cannot be an argument"
+        elif isinstance(value, str) and _SECRET_URL.search(value):
+            fault = f"the URL in {name} holds credentials"
+        elif str(name).endswith("api_key_env") and not (
+            str(value) in os.environ or _VARIABLE.fullmatch(str(value))
+        ):
+            fault = f"{name} takes the name of an environment variable, and not the key itself"
+        if fault:
+            raise InputError(
+                f"Arguments are logged and saved with the results, so {fault}. Put the key in an "
+                "environment variable and name that in api_key_env or judge_api_key_env. Hugging "
+                "Face reads HF_TOKEN."
+            )
+
+
+def key_for(base_url: str, variable: str | None) -> str | None:
+    """The key in the named variable, else the one that belongs to this very host, else none."""
+    url = urlsplit(base_url)
+    if variable is None and url.scheme == "https":
+        variable = _HOME_VARIABLES.get(url.hostname or "")
+    if variable is None:
+        return None
+    key = os.environ.get(variable, "").strip()
+    if not key:
+        raise InputError(f"Set the environment variable {variable} to the key for {url.hostname}.")
+    if not re.fullmatch(r"[!-~]+", key):
+        raise InputError(f"{variable} holds spaces or characters that no key has. Copy it again.")
+    return key

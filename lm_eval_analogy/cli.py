@@ -1,0 +1,175 @@
+"""The `lm-eval-analogy` command. Heavy imports wait until a command needs them."""
+
+import argparse
+import sys
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+from lm_eval._cli.ls import List
+from lm_eval._cli.run import Run
+from lm_eval._cli.utils import MergeDictAction
+
+from lm_eval_analogy import TASKS_DIR
+from lm_eval_analogy.errors import InputError, RunError
+
+Command = Callable[[argparse.Namespace], int | None]
+
+_SHARED: dict[str, dict[str, object]] = {
+    "--output_path": {
+        "type": Path,
+        "default": Path("results"),
+        "help": "folder to write to (results)",
+    },
+    "--metadata": {
+        "nargs": "+",
+        "action": MergeDictAction,
+        "default": {},
+        "help": "task settings, as key=value pairs or JSON",
+    },
+    "--limit": {"type": float, "help": "use only this many sources"},
+    "--device": {"help": "cpu, cuda, cuda:1 and so on (a GPU if there is one)"},
+}
+
+
+def _run(args: argparse.Namespace) -> None:
+    from lm_eval_analogy.study.harness import run_command
+
+    run_command(args, chat_template=not vars(args).pop("no_chat_template"))
+
+
+def _ls(args: argparse.Namespace) -> None:
+    from lm_eval.tasks import TaskManager
+
+    manager = TaskManager(
+        include_path=[TASKS_DIR, *filter(None, [args.include_path])],
+        include_defaults=bool(args.what),
+    )
+    kinds = {
+        f"list_{kind}": args.what in (None, "tasks", kind)
+        for kind in ("groups", "subtasks", "tags")
+    }
+    print(manager.list_all_tasks(**kinds))
+
+
+def _path(args: argparse.Namespace) -> None:
+    print(TASKS_DIR)
+
+
+def _score(args: argparse.Namespace) -> None:
+    from lm_eval.utils import make_table
+
+    from lm_eval_analogy.study.score import score_file
+
+    results, _ = score_file(
+        args.file, args.output_path, args.model_name, args.metadata, args.limit, args.device
+    )
+    print(make_table(results))
+
+
+def _check_judge(args: argparse.Namespace) -> int:
+    from lm_eval_analogy.study.judge_check import describe, run_check
+
+    report = run_check(args.metadata, args.output_path, args.limit, args.device)
+    print(describe(report))
+    return 0 if report["fit"] else 1
+
+
+def _sweep(args: argparse.Namespace) -> None:
+    from lm_eval_analogy.study.sweep import estimate, run_sweep
+    from lm_eval_analogy.study.sweep_config import load_config
+
+    config = load_config(args.config, args.metadata, args.limit)
+    if args.dry_run:
+        print(estimate(config, args.output_path))
+    else:
+        print(run_sweep(config, args.output_path, args.device))
+
+
+def _compare(args: argparse.Namespace) -> None:
+    from lm_eval_analogy.study.compare import compare, describe
+    from lm_eval_analogy.study.results import load_runs
+
+    print(
+        describe(
+            compare(
+                load_runs(args.results), args.output_path, args.featurizer, args.limit, args.device
+            )
+        )
+    )
+
+
+def _report(args: argparse.Namespace) -> None:
+    from lm_eval_analogy.study.report.page import write_report
+
+    print(write_report(args.results, args.output_path))
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog="lm-eval-analogy",
+        description="How diverse, and how good, are a language model's analogies?",
+        epilog="Exit codes: 0 success, 1 failure or an unfit judge, 2 bad input.",
+    )
+    commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+    Run.create(commands)
+    List.create(commands)
+    run = commands.choices["run"]
+    run.description = (
+        "lm-eval's run, with the analogy tasks and models. By default it uses --model analogy-hf, "
+        "applies the chat template, logs samples and writes to results/."
+    )
+    run.add_argument(
+        "--no_chat_template", action="store_true", help="give the prompts as plain text"
+    )
+    for name, command in (("run", _run), ("ls", _ls)):
+        harness = commands.choices[name]
+        harness.set_defaults(func=command)
+        harness.usage = harness.usage and harness.usage.replace("lm-eval", parser.prog)
+        harness.epilog = None
+
+    def add(name: str, command: Command, purpose: str, *flags: str) -> argparse.ArgumentParser:
+        subparser = commands.add_parser(name, help=purpose, description=purpose)
+        subparser.set_defaults(func=command)
+        for flag in flags:
+            subparser.add_argument(flag, **_SHARED[flag])  # type: ignore[arg-type]
+        return subparser
+
+    add("path", _path, "Print the task folder, for lm-eval's --include_path")
+    score = add("score", _score, "Score generations that already exist", *_SHARED)
+    score.add_argument("file", type=Path, help="JSON Lines, logged samples, or a table")
+    score.add_argument("--model_name", help="the name to write the results under")
+    add("check-judge", _check_judge, "Test whether a judge is fit", *_SHARED)
+    sweep = add("sweep", _sweep, "Run models x presets x datasets, and write the report", *_SHARED)
+    sweep.add_argument("config", help="a YAML file, or demo or paper")
+    sweep.add_argument("--dry_run", action="store_true", help="list the cells and count the work")
+    compare = add(
+        "compare", _compare, "MAUVE between models", "--output_path", "--limit", "--device"
+    )
+    compare.add_argument(
+        "--featurizer", default="openai-community/gpt2-large", help="(%(default)s)"
+    )
+    report = add(
+        "report", _report, "Write the leaderboard page, tables and figures", "--output_path"
+    )
+    for reader in (compare, report):
+        reader.add_argument("results", type=Path, nargs="+", help="lm-eval result folders")
+    return parser
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    args = _parser().parse_args(argv)
+    if args.command != "path":
+        from lm_eval.utils import setup_logging
+
+        setup_logging()
+    try:
+        return args.func(args) or 0
+    except (InputError, RunError) as error:
+        print(f"lm-eval-analogy: {error}", file=sys.stderr)
+        return 2 if isinstance(error, InputError) else 1
+    except KeyboardInterrupt:
+        print(
+            "lm-eval-analogy: interrupted. Replies so far are stored: see resume=true.",
+            file=sys.stderr,
+        )
+        return 130

@@ -1,0 +1,1 @@
+"""lm-eval filters: raw responses to K clean analogies."""

@@ -1,0 +1,1 @@
+"""The three judge questions: prompts, strict parsing, the judges and their check."""

@@ -1,0 +1,110 @@
+"""Whether a judge is fit: does it tell analogies from unrelated sentences better than cosine?"""
+
+import random
+from collections.abc import Mapping, Sequence
+from statistics import fmean
+from typing import Any
+
+import numpy as np
+from scipy.stats import rankdata
+from sklearn.metrics import adjusted_rand_score
+
+from lm_eval_analogy.exchange import Embed
+from lm_eval_analogy.judge.judge import Judge, Pair
+
+MIN_USABLE = 0.9
+_RESAMPLES = 2000
+_CLUSTERINGS = 10
+
+
+def make_pairs(groups: Sequence[Sequence[str]], count: int) -> dict[str, list[Pair]]:
+    """Up to `count` sentences, each with a partner from its own group and one from another.
+    A quarter of them are also paired with themselves, and with their partner's words shuffled."""
+    rng = random.Random(0)
+    sentences = [(sentence, group) for group in groups for sentence in group]
+    chosen = rng.sample(sentences, min(count, len(sentences)))
+    analogous = [(s, rng.choice([t for t in group if t != s])) for s, group in chosen]
+    unrelated = [
+        (s, rng.choice([t for t, g in sentences if g is not group])) for s, group in chosen
+    ]
+    few = analogous[: max(1, len(analogous) // 4)]
+    return {
+        "analogous": analogous,
+        "unrelated": unrelated,
+        "copy": [(s, s) for s, _ in few],
+        "salad": [(s, " ".join(rng.sample(t.split(), len(t.split())))) for s, t in few],
+    }
+
+
+def auc(high: Sequence[float], low: Sequence[float]) -> float:
+    """The chance that a value of `high` exceeds one of `low`, with ties counting half."""
+    ranks = rankdata([*high, *low])[: len(high)]
+    return float((ranks.sum() - len(high) * (len(high) + 1) / 2) / (len(high) * len(low)))
+
+
+def _auc_interval(high: Sequence[float], low: Sequence[float]) -> list[float]:
+    rng = np.random.default_rng(0)
+    draws = [
+        auc(list(rng.choice(high, len(high))), list(rng.choice(low, len(low))))
+        for _ in range(_RESAMPLES)
+    ]
+    return [float(bound) for bound in np.quantile(draws, [0.025, 0.975])]
+
+
+def _cluster_agreement(
+    judge: Judge, domains: Mapping[str, Sequence[str]], count: int
+) -> list[float | None]:
+    """The adjusted Rand index on each of `count` sets of three sentences from three domains."""
+    rng = random.Random(0)
+    sets = []
+    for _ in range(count):
+        picked = [(s, d) for d in rng.sample(list(domains), 3) for s in rng.sample(domains[d], 3)]
+        sets.append(rng.sample(picked, len(picked)))
+    indices: list[float | None] = []
+    answers = judge.clusters([[sentence for sentence, _ in picked] for picked in sets], k=9)
+    for picked, clusters in zip(sets, answers, strict=True):
+        members = [(picked[i][1], n) for n, cluster in enumerate(clusters or ()) for i in cluster]
+        indices.append(float(adjusted_rand_score(*zip(*members, strict=True))) if members else None)
+    return indices
+
+
+def check_judge(
+    judge: Judge,
+    embed: Embed,
+    groups: Sequence[Sequence[str]],
+    domains: Mapping[str, Sequence[str]],
+    count: int,
+) -> dict[str, Any]:
+    """`groups` are sets of mutual analogies, and `domains` sentences under their known domain."""
+    pairs = make_pairs(groups, count)
+    answers = {kind: judge.scores(of_kind) for kind, of_kind in pairs.items()}
+    scores = {kind: [s for s in given if s is not None] for kind, given in answers.items()}
+    agreement = _cluster_agreement(judge, domains, min(_CLUSTERINGS, max(1, count // 4)))
+    indices = [index for index in agreement if index is not None]
+    asked = sum(map(len, answers.values())) + len(agreement)
+    usable = (sum(map(len, scores.values())) + len(indices)) / asked
+
+    def cosines(kind: str) -> list[float]:
+        first, second = (embed(texts) for texts in zip(*pairs[kind], strict=True))
+        return [float(value) for value in (first * second).sum(1)]
+
+    cosine = auc(cosines("analogous"), cosines("unrelated"))
+    high, low = scores["analogous"], scores["unrelated"]
+    interval = _auc_interval(high, low) if high and low else None
+    reasons = []
+    if usable < MIN_USABLE:
+        reasons.append(f"only {usable:.0%} of its answers are usable, and {MIN_USABLE:.0%} must be")
+    if interval is None or interval[0] <= cosine:
+        reasons.append(f"its AUC's lower bound does not beat embedding cosine's {cosine:.2f}")
+    return judge.signature | {
+        "fit": not reasons,
+        "reasons": reasons,
+        "auc": auc(high, low) if interval else None,
+        "auc_interval": interval,
+        "cosine_auc": cosine,
+        "usable_rate": usable,
+        "adjusted_rand_index": fmean(indices) if indices else None,
+        "usable_clusterings": len(indices) / len(agreement),
+        "mean_scores": {kind: fmean(given) if given else None for kind, given in scores.items()},
+        "pairs": {kind: len(of_kind) for kind, of_kind in pairs.items()},
+    }

@@ -1,0 +1,1 @@
+"""Pure functions on texts, embeddings and verdicts, and the aggregations."""

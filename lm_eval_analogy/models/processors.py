@@ -1,0 +1,59 @@
+"""Logits processors: the user's own, and what a model's `generation_config.json` asks for."""
+
+import sys
+from collections.abc import Callable
+from pathlib import Path
+from pkgutil import resolve_name
+from typing import Any
+
+from transformers import GenerationConfig, RepetitionPenaltyLogitsProcessor
+
+from lm_eval_analogy.decoding.sample import Processor
+from lm_eval_analogy.errors import InputError
+from lm_eval_analogy.settings import GENERATION_CONFIG_OFF, Decoding
+
+_LIBRARY_TOP_K = 50
+_HONOURED = ("top_k", "top_p", "min_p", "repetition_penalty")
+
+
+def import_processor(path: str) -> Callable[[], Processor]:
+    """The class or function at a dotted path. The working folder is searched too."""
+    if str(Path.cwd()) not in sys.path:
+        sys.path.append(str(Path.cwd()))
+    try:
+        factory: Callable[[], Processor] = resolve_name(path)
+        if not callable(factory()):
+            raise TypeError("what it makes cannot be called")
+    except (ImportError, AttributeError, TypeError, ValueError) as error:
+        raise InputError(
+            f"Cannot use logits_processor={path}: {error}. Name a LogitsProcessor class, or a "
+            "function that makes one, that takes no arguments and lies in the working folder or "
+            "on PYTHONPATH."
+        ) from error
+    return factory
+
+
+def with_model_defaults(decoding: Decoding, config: GenerationConfig) -> Decoding:
+    """Fill the truncation rules that the user left open, as `model.generate` would."""
+    stated: dict[str, Any] = {name: getattr(config, name, None) for name in GENERATION_CONFIG_OFF}
+    for name, value in stated.items():
+        if name not in _HONOURED and value not in (None, GENERATION_CONFIG_OFF[name]):
+            raise InputError(
+                f"model_defaults=true asks for this model's {name}={value}, which analogy-hf cannot "
+                "honour. Use --model hf, or leave model_defaults out."
+            )
+    if stated["top_k"] is None:
+        stated["top_k"] = _LIBRARY_TOP_K
+    rules = ("top_k", "top_p", "min_p")
+    return decoding.model_copy(update={n: stated[n] for n in rules if getattr(decoding, n) is None})
+
+
+def processor_maker(
+    path: str | None, penalty: float | None
+) -> Callable[[], list[Processor]] | None:
+    makers: list[Callable[[], Any]] = []
+    if penalty and penalty != 1:
+        makers.append(lambda: RepetitionPenaltyLogitsProcessor(float(penalty)))
+    if path:
+        makers.append(import_processor(path))
+    return (lambda: [make() for make in makers]) if makers else None

@@ -1,0 +1,172 @@
+"""The settings that users pass through `--gen_kwargs` and `--metadata`, checked in one place."""
+
+from collections.abc import Iterable, Mapping
+from difflib import get_close_matches
+from typing import Annotated, Any, Self
+
+from pydantic import (
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    ValidationError,
+    model_validator,
+)
+
+from lm_eval_analogy.errors import InputError
+
+MAX_K = 1000
+ANSWER_TOKENS = 100
+REASONING_TOKENS = 4096
+TRUNCATION = ("top_k", "top_p", "min_p", "top_n_sigma")
+STEERING = ("g2_theta", "entropy_gate", "loop_depth", "logits_processor")
+GENERATION_CONFIG_OFF: dict[str, Any] = {
+    "top_k": 0,
+    "top_p": 1.0,
+    "min_p": 0.0,
+    "top_h": None,
+    "typical_p": 1.0,
+    "epsilon_cutoff": 0.0,
+    "eta_cutoff": 0.0,
+    "repetition_penalty": 1.0,
+    "no_repeat_ngram_size": 0,
+    "min_length": 0,
+    "min_new_tokens": 0,
+    "num_beams": 1,
+    "suppress_tokens": None,
+    "begin_suppress_tokens": None,
+    "bad_words_ids": None,
+    "sequence_bias": None,
+    "exponential_decay_length_penalty": None,
+}
+"""What a model's `generation_config.json` can do to sampling, with the value that turns it off."""
+
+
+def _no_boolean(value: object) -> object:
+    if isinstance(value, bool):
+        raise ValueError("it takes a number")
+    return value
+
+
+Number = Annotated[float, BeforeValidator(_no_boolean)]
+Count = Annotated[int, BeforeValidator(_no_boolean)]
+Text = Annotated[str, BeforeValidator(lambda value: value if value is None else str(value))]
+Texts = Annotated[
+    tuple[str, ...], BeforeValidator(lambda v: [v] if isinstance(v, str) else v or ())
+]
+
+
+def suggestion(name: str, known: Iterable[str]) -> str:
+    """A sentence that helps with a name that is not among the known ones."""
+    names = list(known)
+    close = get_close_matches(name.lower(), names, n=1)
+    return f"Did you mean {close[0]}?" if close else f"Choose from: {', '.join(names)}."
+
+
+class Settings(BaseModel):
+    model_config = ConfigDict(
+        extra="forbid", frozen=True, allow_inf_nan=False, protected_namespaces=()
+    )
+
+    @classmethod
+    def parse(cls, values: Mapping[str, Any], where: str) -> Self:
+        """Check the values, and name each fault and the place where it was given."""
+        try:
+            return cls.model_validate(values)
+        except ValidationError as error:
+            faults = []
+            for fault in error.errors():
+                name = ".".join(map(str, fault["loc"]))
+                if fault["type"] == "extra_forbidden":
+                    hint = suggestion(name, cls.model_fields) if len(fault["loc"]) == 1 else ""
+                    faults.append(f"{name} is not a setting. {hint}".strip())
+                else:
+                    message = fault["msg"].removeprefix("Value error, ")
+                    faults.append(f"{name}: {message}." if name else f"{message}.")
+            raise InputError(f"In {where}: {' '.join(faults)}") from None
+
+
+class Decoding(Settings):
+    """None means that the user did not ask for it."""
+
+    temperature: Number = Field(default=0.0, ge=0)
+    top_k: Count | None = Field(default=None, ge=0)
+    top_p: Number | None = Field(default=None, gt=0, le=1)
+    min_p: Number | None = Field(default=None, ge=0, le=1)
+    top_n_sigma: Number | None = Field(default=None, gt=0)
+    g2_theta: Number | None = Field(default=None, ge=0)
+    entropy_gate: Number | None = Field(default=None, ge=0, le=1)
+    loop_depth: Number | None = Field(default=None, gt=0, le=1)
+    logits_processor: str | None = Field(default=None, pattern=r"^[\w.]+[.:]\w+$")
+    max_gen_toks: Count | None = Field(default=None, ge=1)
+    until: Texts = ()
+
+    @model_validator(mode="before")
+    @classmethod
+    def _read_harness_names(cls, values: Mapping[str, Any]) -> dict[str, Any]:
+        values = dict(values)
+        if values.pop("seed", None) is not None:
+            raise ValueError("one seed for every request would give one sample K times: use --seed")
+        do_sample = values.pop("do_sample", True)
+        if not isinstance(do_sample, bool):
+            raise ValueError("do_sample must be true or false")
+        if not do_sample:
+            values["temperature"] = 0
+        for alias in ("max_new_tokens", "max_tokens"):
+            if alias in values:
+                values["max_gen_toks"] = values.pop(alias)
+        return values
+
+    @model_validator(mode="after")
+    def _check_combination(self) -> Self:
+        if self.entropy_gate is not None and (others := self.given(["g2_theta", "loop_depth"])):
+            raise ValueError(f"entropy_gate cannot be combined with {next(iter(others))}: drop one")
+        return self
+
+    def given(self, names: Iterable[str]) -> dict[str, Any]:
+        """Those of the named settings that change the samples."""
+        off = {"top_k": 0, "top_p": 1, "min_p": 0}
+        values = {name: getattr(self, name) for name in names}
+        return {name: v for name, v in values.items() if v is not None and v != off.get(name)}
+
+    def refuse(self, names: Iterable[str], backend: str, remedy: str) -> None:
+        if unmet := self.given(names):
+            raise InputError(f"{backend} cannot honour {', '.join(unmet)}. {remedy}")
+
+    def with_limit(self, tokens: int) -> Self:
+        """The same, with this token limit unless the user gave one."""
+        return self.model_copy(update={"max_gen_toks": self.max_gen_toks or tokens})
+
+    def as_kwargs(self) -> dict[str, Any]:
+        return self.model_dump(mode="json", exclude_none=True)
+
+
+class TaskSettings(Settings):
+    k: Count = Field(default=10, ge=1, le=MAX_K)
+    data_file: Text | None = None
+    data_column: Text | None = None
+    embedding_model: Text = "sentence-transformers/all-MiniLM-L6-v2"
+    model_defaults: bool = False
+    judge_model: Text | None = None
+    judge_base_url: str | None = None
+    judge_api_key_env: str | None = None
+    judge_concurrency: Count = Field(default=16, ge=1, le=1024)
+    judge_timeout: Number = Field(default=300, gt=0)
+    judge_pretrained: Text | None = None
+    judge_prompts: Text | None = None
+    model_label: Text | None = None
+    method_label: Text | None = None
+
+    @model_validator(mode="after")
+    def _check_judge(self) -> Self:
+        if self.judge_model and self.judge_pretrained:
+            raise ValueError("give judge_model or judge_pretrained, not both")
+        if not self.judge_model and (self.judge_base_url or self.judge_api_key_env):
+            raise ValueError("judge_base_url and judge_api_key_env need judge_model")
+        if self.judge_prompts and not self.has_judge:
+            raise ValueError("judge_prompts needs judge_model or judge_pretrained")
+        return self
+
+    @property
+    def has_judge(self) -> bool:
+        return bool(self.judge_model or self.judge_pretrained)

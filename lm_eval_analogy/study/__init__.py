@@ -1,0 +1,1 @@
+"""Running the harness, sweeps, cross-run analyses and the report."""

@@ -1,0 +1,1 @@
+"""The tasks: YAMLs with Jinja prompts, the task classes, their data and their scoring."""

@@ -1,0 +1,3 @@
+include: _diverse_yaml
+task: analogy_custom_diverse
+dataset_name: custom

@@ -1,0 +1,4 @@
+include: _memorization_control_yaml
+task: analogy_memorization_40_control
+dataset_kwargs:
+  ratio: 0.4

@@ -1,0 +1,3 @@
+include: _diverse_yaml
+task: analogy_munch_diverse
+dataset_name: munch

@@ -1,0 +1,3 @@
+include: _listed_yaml
+task: analogy_munch_listed
+dataset_name: munch

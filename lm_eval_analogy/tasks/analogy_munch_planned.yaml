@@ -1,0 +1,3 @@
+include: _planned_yaml
+task: analogy_munch_planned
+dataset_name: munch

@@ -1,0 +1,3 @@
+include: _base_yaml
+task: analogy_starter_base
+dataset_name: starter

@@ -1,0 +1,3 @@
+include: _planned_yaml
+task: analogy_starter_planned
+dataset_name: starter

@@ -1,0 +1,15 @@
+"""What the YAMLs import. It is the only Python file that a copy inside lm-eval needs."""
+
+from importlib.util import find_spec
+
+if find_spec("lm_eval_analogy") is None:
+    raise ModuleNotFoundError(
+        "The analogy tasks need the lm_eval_analogy package: pip install 'lm_eval[analogy]'"
+    )
+
+from lm_eval_analogy.filters.clean import CleanFilter
+from lm_eval_analogy.filters.lists import ListFilter
+from lm_eval_analogy.tasks.analogy import AnalogyTask
+from lm_eval_analogy.tasks.memorization import MemorizationTask
+
+__all__ = ["AnalogyTask", "CleanFilter", "ListFilter", "MemorizationTask"]
