@@ -1,6 +1,7 @@
 """The `lm-eval-analogy` command. Heavy imports wait until a command needs them."""
 
 import argparse
+import os
 import sys
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -158,6 +159,9 @@ def _parser() -> argparse.ArgumentParser:
 
 def main(argv: Sequence[str] | None = None) -> int:
     args = _parser().parse_args(argv)
+    # oneDNN keeps a kernel for every batch size that it has seen, and decoding passes through many.
+    for variable in ("LRU_CACHE_CAPACITY", "ONEDNN_PRIMITIVE_CACHE_CAPACITY"):
+        os.environ.setdefault(variable, "64")
     if args.command != "path":
         from lm_eval.utils import setup_logging
 

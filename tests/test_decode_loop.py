@@ -20,7 +20,9 @@ from tests.tiny import ARCHITECTURES, DEVICES, prompts, samples_for, tiny_model,
 STOP = Stop(36, frozenset({2, 3, 4}))
 
 
-def assert_matches_uncached(model, samples, stop=STOP, temperature=0.5, atol=2e-4, reference=None, **options):
+def assert_matches_uncached(
+    model, samples, stop=STOP, temperature=0.5, atol=2e-4, reference=None, **options
+):
     recorder = Recorder(Sampler(temperature), loop_block=options.pop("loop_block", None))
     Decoder(model, **options).decode(samples, recorder, stop)
     for sample in samples:
@@ -105,7 +107,9 @@ def test_a_seed_gives_the_same_samples_at_any_batch_size(device):
 @pytest.mark.parametrize("batch_size", [None, 2])
 def test_each_prompt_and_their_common_start_are_computed_once(passes, batch_size):
     contexts = prompts((3, 9, 23), shared=(1, 5, 6, 7))
-    Decoder(tiny_model("Llama"), batch_size).decode(samples_for(contexts, 5), Method(Sampler()), STOP)
+    Decoder(tiny_model("Llama"), batch_size).decode(
+        samples_for(contexts, 5), Method(Sampler()), STOP
+    )
     assert sum(count for count, prefill in passes if prefill) == 4 + 2 + 8 + 22
 
 
@@ -141,7 +145,10 @@ def test_running_out_of_memory_with_one_row_is_an_error():
         raise torch.OutOfMemoryError("out of memory")
 
     model = tiny_model("Llama")
-    with model.lm_head.register_forward_pre_hook(full), pytest.raises(RunError, match="out of memory"):
+    with (
+        model.lm_head.register_forward_pre_hook(full),
+        pytest.raises(RunError, match="out of memory"),
+    ):
         texts(model)
 
 
@@ -162,7 +169,9 @@ def test_the_model_is_left_as_it_was(interrupt):
             uncached(model, prompts()[2]).tolist(),
         )
 
-    model = tiny_model("Llama", hidden_size=256, intermediate_size=512, initializer_range=0.05).train()
+    model = tiny_model(
+        "Llama", hidden_size=256, intermediate_size=512, initializer_range=0.05
+    ).train()
     before = state(model)
     try:
         texts(model, method=Interrupted(Sampler(), loop_block=2))

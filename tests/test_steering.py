@@ -17,7 +17,16 @@ from lm_eval_analogy.decoding.sample import Sample
 from lm_eval_analogy.decoding.sampling import Sampler
 from lm_eval_analogy.decoding.words import Words
 from tests.test_decode_loop import assert_matches_uncached, texts
-from tests.tiny import ARCHITECTURES, DEVICES, VOCABULARY, prompts, samples_for, tiny_model, uncached, with_block_twice
+from tests.tiny import (
+    ARCHITECTURES,
+    DEVICES,
+    VOCABULARY,
+    prompts,
+    samples_for,
+    tiny_model,
+    uncached,
+    with_block_twice,
+)
 
 STOP = Stop(20, frozenset({2, 3}))
 SAMPLER = Sampler(0.7, top_p=0.95)
@@ -78,12 +87,22 @@ def test_the_layer_loop_equals_a_model_with_that_block_twice(name, block, device
     model = tiny_model(name, device)
     twin = with_block_twice(model, block)
     assert (uncached(twin, prompts()[1]) - uncached(model, prompts()[1])).abs().max() > 0.05
-    assert_matches_uncached(model, samples_for(prompts(), k=2), STOP, reference=twin, loop_block=block)
+    assert_matches_uncached(
+        model, samples_for(prompts(), k=2), STOP, reference=twin, loop_block=block
+    )
 
 
 @pytest.mark.parametrize(
     ("depth", "layers", "block"),
-    [(0.1, 30, 3), (0.1 * 3, 10, 3), (0.7, 10, 7), (0.28, 25, 7), (0.1, 32, 4), (1.0, 42, 42), (1e-12, 8, 1)],
+    [
+        (0.1, 30, 3),
+        (0.1 * 3, 10, 3),
+        (0.7, 10, 7),
+        (0.28, 25, 7),
+        (0.1, 32, 4),
+        (1.0, 42, 42),
+        (1e-12, 8, 1),
+    ],
 )
 def test_the_looped_block_ignores_float_rounding(depth, layers, block):
     assert block_at(depth, layers) == block
@@ -92,7 +111,8 @@ def test_the_looped_block_ignores_float_rounding(depth, layers, block):
 def test_the_control_is_the_mean_divergence_from_the_plain_model():
     model, text = tiny_model("Llama"), prompts()[3]
     plain, looped = (
-        torch.distributions.Categorical(logits=uncached(m, text)) for m in (model, with_block_twice(model, 2))
+        torch.distributions.Categorical(logits=uncached(m, text))
+        for m in (model, with_block_twice(model, 2))
     )
     expected = torch.distributions.kl_divergence(plain, looped).mean().item()
     assert divergence(model, [text], 0.5) == pytest.approx(expected, rel=1e-4)
@@ -123,7 +143,9 @@ def test_g2_equals_its_definition(name, device):
         tokens, seen = [], []
         continue_slowly(sample, tokens, seen, logits_after)
         assert sample.tokens == tokens
-        torch.testing.assert_close(torch.stack(method.seen[sample]), torch.stack(seen), atol=2e-3, rtol=0)
+        torch.testing.assert_close(
+            torch.stack(method.seen[sample]), torch.stack(seen), atol=2e-3, rtol=0
+        )
     assert guided == {True, False}
 
 
@@ -155,12 +177,18 @@ def gate_slowly(model, sample, quantile):
     entropies = [nats(logits) for logits in seen[: len(tokens)]]
     for i, token in enumerate(tokens):
         word = "".join(PIECES[t] for t in tokens[i:]).split()[0]
-        is_domain = begins_word(token, i) and word.isalpha() and word not in ["the", *sample.source.split()]
+        is_domain = (
+            begins_word(token, i) and word.isalpha() and word not in ["the", *sample.source.split()]
+        )
         if is_domain and entropies[i] > np.quantile(entropies, quantile):
-            allowed = torch.tensor([begins_word(t, i) for t in range(VOCABULARY)], device=model.device)
+            allowed = torch.tensor(
+                [begins_word(t, i) for t in range(VOCABULARY)], device=model.device
+            )
             looped = uncached(with_block_twice(model, 3), [*prompt, *tokens[:i]])[-1]
             tokens, narrowed = tokens[:i], looped.masked_fill(~allowed, -torch.inf)
-            if not continue_slowly(sample, tokens, seen, lambda _, z=narrowed: z, Sampler(0.7, top_k=20), 1):
+            if not continue_slowly(
+                sample, tokens, seen, lambda _, z=narrowed: z, Sampler(0.7, top_k=20), 1
+            ):
                 continue_slowly(sample, tokens, seen, plain)
             return tokens, seen, i
     return tokens, seen, None
@@ -177,7 +205,9 @@ def test_the_gate_equals_its_definition(name, device):
     for sample in samples:
         tokens, seen, position = gate_slowly(model, sample, 0.9)
         assert (sample.tokens, sample.gate_position, sample.spent) == (tokens, position, len(seen))
-        torch.testing.assert_close(torch.stack(method.seen[sample]), torch.stack(seen), atol=2e-4, rtol=0)
+        torch.testing.assert_close(
+            torch.stack(method.seen[sample]), torch.stack(seen), atol=2e-4, rtol=0
+        )
     assert {sample.gate_position is None for sample in samples} == {True, False}
 
 
@@ -188,7 +218,26 @@ def test_a_gate_that_never_fires_is_plain_sampling():
 
 
 def test_domain_words():
-    pieces = ["Sail", "ors", " don", "'t", " trust", " the", ' "', "calm", " Sea", " 7", " well", "-fed"]
+    pieces = [
+        "Sail",
+        "ors",
+        " don",
+        "'t",
+        " trust",
+        " the",
+        ' "',
+        "calm",
+        " Sea",
+        " 7",
+        " well",
+        "-fed",
+    ]
     words = Words(lambda tokens: "".join(pieces[token] for token in tokens), pieces)
-    found = [words.domain_word(range(len(pieces)), i, "The sea is wide.") for i in range(len(pieces))]
-    assert {i: word for i, word in enumerate(found) if word} == {0: "Sailors", 4: "trust", 7: "calm"}
+    found = [
+        words.domain_word(range(len(pieces)), i, "The sea is wide.") for i in range(len(pieces))
+    ]
+    assert {i: word for i, word in enumerate(found) if word} == {
+        0: "Sailors",
+        4: "trust",
+        7: "calm",
+    }

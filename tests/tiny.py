@@ -11,7 +11,9 @@ from lm_eval_analogy.decoding.sample import Sample
 ARCHITECTURES = ["Llama", "Mistral", "Qwen3", "Phi3", "Gemma2", "GPT2"]
 DEVICES = [
     "cpu",
-    pytest.param("cuda", marks=pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")),
+    pytest.param(
+        "cuda", marks=pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
+    ),
 ]
 VOCABULARY = 97
 _SPECIFIC = {
@@ -42,7 +44,9 @@ def tiny_model(name, device="cpu", **overrides):
     }
     if name != "GPT2":
         settings |= {"intermediate_size": 48, "num_key_value_heads": 2}
-    config = getattr(transformers, f"{name}Config")(**settings | _SPECIFIC.get(name, {}) | overrides)
+    config = getattr(transformers, f"{name}Config")(
+        **settings | _SPECIFIC.get(name, {}) | overrides
+    )
     model = transformers.AutoModelForCausalLM.from_config(config, attn_implementation="eager")
     return model.to(device).eval()
 
@@ -50,7 +54,8 @@ def tiny_model(name, device="cpu", **overrides):
 def prompts(lengths=(1, 4, 9, 23, 40), shared=(1, 5, 6, 7)):
     generator = torch.Generator().manual_seed(1)
     return [
-        (*shared, *torch.randint(3, VOCABULARY, (n,), generator=generator).tolist()) for n in lengths
+        (*shared, *torch.randint(3, VOCABULARY, (n,), generator=generator).tolist())
+        for n in lengths
     ]
 
 

@@ -1,5 +1,7 @@
 """Faster float32 matrix products on x86 CPUs, through oneDNN's prepacked weights."""
 
+import ctypes
+import platform
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
@@ -31,7 +33,14 @@ def packed_linears(model: nn.Module) -> Iterator[None]:
                     and module.weight.numel() >= _SMALLEST_WEIGHT
                 ):
                     _pack(module, stack, tied=owners[id(module.weight)] > 1)
+            stack.callback(_release_freed_memory)
         yield
+
+
+def _release_freed_memory() -> None:
+    """glibc keeps a dropped weight's memory, and its replacement does not fit the hole."""
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).malloc_trim(0)
 
 
 def _pack(module: nn.Linear, stack: ExitStack, *, tied: bool) -> None:
@@ -47,9 +56,11 @@ def _pack(module: nn.Linear, stack: ExitStack, *, tied: bool) -> None:
     def restore() -> None:
         if not weight.numel():
             weight.data = packed.to_dense()
+            _release_freed_memory()
         vars(module).pop("forward", None)
 
     stack.callback(restore)
     vars(module)["forward"] = forward
     if not tied:
         weight.data = weight.new_empty(0)
+        _release_freed_memory()

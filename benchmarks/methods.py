@@ -1,0 +1,82 @@
+"""What each truncation rule and steering method costs beside our plain sampling.
+
+python -m benchmarks.methods [--sources 16]
+"""
+
+import argparse
+from dataclasses import dataclass
+
+from lm_eval import simple_evaluate
+
+from benchmarks.common import SMOL, header, row, timed
+from lm_eval_analogy.models.hf import AnalogyHF
+from lm_eval_analogy.study.harness import task_manager
+
+TASK = "analogy_analobench_base"
+
+
+@dataclass
+class Cost:
+    seconds: float
+    drawn: int
+    kept: int
+
+
+class TimedHF(AnalogyHF):
+    one_by_one = False
+
+    def generate_until(self, requests):
+        generate = super().generate_until
+        parts = [[r for r in requests if r is one] for one in {id(r): r for r in requests}.values()]
+        seconds, replies = timed(
+            lambda: [
+                reply
+                for part in (parts if self.one_by_one else [requests])
+                for reply in generate(part)
+            ]
+        )
+        kept = sum(min(100, len(self.tok_encode(reply)) + 1) for reply in replies)
+        self.cost = Cost(seconds, sum(reply.tokens for reply in replies), kept)
+        return replies
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--sources", type=int, default=16)
+    parser.add_argument("--g2-k", type=int, default=10)
+    args = parser.parse_args()
+    lm = TimedHF(SMOL, device="cpu")
+
+    def cost(sources=args.sources, k=10, **gen_kwargs):
+        simple_evaluate(
+            model=lm, tasks=[TASK], task_manager=task_manager({"k": k}), limit=sources,
+            apply_chat_template=True, gen_kwargs=gen_kwargs, predict_only=True,
+        )  # fmt: skip
+        return lm.cost
+
+    header(
+        "method", "ms a drawn token", "plain before and after", "ratio", "ratio for each kept token"
+    )
+    hot = {"temperature": 1.5}
+    methods = [
+        hot | rule for rule in ({"top_k": 20}, {"top_p": 0.9}, {"min_p": 0.1}, {"top_n_sigma": 1})
+    ]
+    before = cost()
+    for method in [*methods, {"loop_depth": 0.5}, {"entropy_gate": 0.9}]:
+        own, after = cost(**method), cost()
+        plain = (before.seconds + after.seconds) / (before.drawn + after.drawn)
+        each = own.seconds / own.drawn
+        row(method, 1e3 * each, 1e3 * plain, each / plain, own.seconds / own.kept / plain)
+        before = after
+
+    batched = cost(k=args.g2_k, g2_theta=0.3)
+    lm.one_by_one = True
+    single = cost(2, args.g2_k, g2_theta=0.3)
+    rates = [1e3 * c.seconds / c.drawn for c in (batched, single)]
+    print(
+        f"\nG2: {rates[0]:.1f} ms a token, and {rates[1]:.1f} one source at a time: {rates[1] / rates[0]:.2f}x"
+    )
+
+
+if __name__ == "__main__":
+    main()
