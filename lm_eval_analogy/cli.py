@@ -1,6 +1,7 @@
 """The `lm-eval-analogy` command. Heavy imports wait until a command needs them."""
 
 import argparse
+import logging
 import os
 import sys
 from collections.abc import Callable, Sequence
@@ -76,7 +77,8 @@ def _check_judge(args: argparse.Namespace) -> int:
 
 
 def _sweep(args: argparse.Namespace) -> None:
-    from lm_eval_analogy.study.sweep import estimate, run_sweep
+    from lm_eval_analogy.study.estimate import estimate
+    from lm_eval_analogy.study.sweep import run_sweep
     from lm_eval_analogy.study.sweep_config import load_config
 
     config = load_config(args.config, args.metadata, args.limit)
@@ -146,9 +148,7 @@ def _parser() -> argparse.ArgumentParser:
     compare = add(
         "compare", _compare, "MAUVE between models", "--output_path", "--limit", "--device"
     )
-    compare.add_argument(
-        "--featurizer", default="openai-community/gpt2-large", help="(%(default)s)"
-    )
+    compare.add_argument("--featurizer", help="the model that gives the features (gpt2-large)")
     report = add(
         "report", _report, "Write the leaderboard page, tables and figures", "--output_path"
     )
@@ -157,7 +157,15 @@ def _parser() -> argparse.ArgumentParser:
     return parser
 
 
+def _without_values(record: logging.LogRecord) -> bool:
+    if "Overwriting" in record.msg:
+        record.msg, record.args = "A setting is given twice. The last value counts.", ()
+    return True
+
+
 def main(argv: Sequence[str] | None = None) -> int:
+    # lm-eval quotes the values of a setting that is given twice, before we could look for keys.
+    logging.getLogger("lm_eval._cli.utils").addFilter(_without_values)
     args = _parser().parse_args(argv)
     # oneDNN keeps a kernel for every batch size that it has seen, and decoding passes through many.
     for variable in ("LRU_CACHE_CAPACITY", "ONEDNN_PRIMITIVE_CACHE_CAPACITY"):

@@ -16,6 +16,7 @@ from pydantic import (
 from lm_eval_analogy.errors import InputError
 
 MAX_K = 1000
+FEATURIZER = "openai-community/gpt2-large"
 ANSWER_TOKENS = 100
 REASONING_TOKENS = 4096
 TRUNCATION = ("top_k", "top_p", "min_p", "top_n_sigma")
@@ -61,6 +62,11 @@ def suggestion(name: str, known: Iterable[str]) -> str:
     names = list(known)
     close = get_close_matches(name.lower(), names, n=1)
     return f"Did you mean {close[0]}?" if close else f"Choose from: {', '.join(names)}."
+
+
+def check_limit(limit: float | None) -> None:
+    if limit is not None and not limit > 0:
+        raise InputError("The limit must be a number of sources, or a share between 0 and 1.")
 
 
 class Settings(BaseModel):

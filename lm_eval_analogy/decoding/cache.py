@@ -4,12 +4,13 @@ A row's history is a chain of blocks: the text that all prompts share, the rest 
 pages for the tokens that it generated. A shared block is stored once, however many rows read it.
 """
 
+import math
+import mmap
 from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
 import torch
-from numpy.typing import NDArray
 
 PAGE = 16
 """Tokens in a page. Every block's length is a multiple of it."""
@@ -46,7 +47,6 @@ class Level:
         self.starts = np.zeros(capacity, dtype=np.int64)
         self.lengths = np.zeros(capacity, dtype=np.int64)
         self._stores: list[tuple[torch.Tensor, torch.Tensor]] = []
-        self._zeroed = np.zeros(capacity, dtype=np.int64)  # how much of each place is finite
 
     def store(
         self, slot: int, key: torch.Tensor, value: torch.Tensor
@@ -60,9 +60,13 @@ class Level:
         return self._stores[slot]
 
     def _allocate(self, like: torch.Tensor) -> torch.Tensor:
-        tensor = like.new_empty(self.capacity, like.shape[1], self.span, like.shape[-1])
-        _zero([tensor], np.zeros_like(self._zeroed), self._zeroed)
-        return tensor
+        """Zeros, because masked keys and values are multiplied by 0 and so must be finite."""
+        shape = (self.capacity, like.shape[1], self.span, like.shape[-1])
+        if not like.is_cpu:
+            return like.new_zeros(shape)
+        # The system's zero pages take no memory until they are written, and most never are.
+        pages = mmap.mmap(-1, math.prod(shape) * like.itemsize, access=mmap.ACCESS_COPY)
+        return torch.frombuffer(pages, dtype=like.dtype).view(shape)
 
     def arrange(self, live: Iterable[Block]) -> None:
         """Keep these blocks alone: place new ones, copy forked ones and close the gaps."""
@@ -81,29 +85,12 @@ class Level:
             block.index = index
             self.starts[index], self.lengths[index] = block.start, block.length
 
-        tensors = [tensor for pair in self._stores for tensor in pair]
-        span = pages_for(int(self.lengths[: len(blocks)].max(initial=0))) * PAGE
-        needed = self._zeroed.copy()
-        needed[: len(blocks)] = needed[: len(blocks)].clip(min=span)
-        _zero(tensors, self._zeroed, needed)
-        self._zeroed = needed
         if moved:
+            tensors = [tensor for pair in self._stores for tensor in pair]
+            span = max(block.length for block in moved)
             route = torch.tensor([origins, [block.index for block in moved]])
             routes = {device: route.to(device) for device in {t.device for t in tensors}}
             for tensor in tensors:
                 origin, target = routes[tensor.device]
                 live = tensor[:, :, :span]
                 live.index_copy_(0, target, live.index_select(0, origin))
-
-
-def _zero(tensors: list[torch.Tensor], before: NDArray[np.int64], after: NDArray[np.int64]) -> None:
-    """Zero each place from token `before` to token `after`. Neither rises from place to place.
-
-    Masked keys and values are multiplied by 0, so they must be finite. Zeroing them only when
-    attention first reaches them leaves the rest of the cache out of the CPU's resident memory.
-    """
-    grown = before < after
-    for start, stop in set(zip(before[grown].tolist(), after[grown].tolist(), strict=True)):
-        places = np.flatnonzero((before == start) & (after == stop))
-        for tensor in tensors:
-            tensor[places[0] : places[-1] + 1, :, start:stop] = 0

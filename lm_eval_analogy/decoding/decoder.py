@@ -1,7 +1,6 @@
 """The entry to the decode loop: prepares the model, orders the work and survives a full device."""
 
 import gc
-
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from itertools import groupby

@@ -7,7 +7,7 @@ from transformers import PreTrainedModel
 
 from lm_eval_analogy.decoding.runner import input_device
 
-_CPU_ROWS = 128  # matrix products are hardly faster past this, and the cache only grows
+_CPU_ROWS = 96  # more is hardly faster, and takes more memory than the stock harness does
 _GPU_ROWS = 4096
 _CPU_CACHE_FLOOR = 2 << 30
 

@@ -77,6 +77,7 @@ class AnalogyAPI(SamplingModel, TextOnly, LM):
             args.model, args.base_url, args.api_key_env, args.concurrency, args.timeout, args.server
         )
         self._use_store(args.resume, [self._client.base_url, args.model, args.extra_body])
+        self.name = args.model
         self._probed: set[tuple[Decoding, bool]] = set()
         self._served: str | None = None
         self._usage = {"requests": 0, "prompt_tokens": 0, "completion_tokens": 0}

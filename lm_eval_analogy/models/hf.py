@@ -15,7 +15,7 @@ from lm_eval_analogy.adapters.keys import refuse_secrets
 from lm_eval_analogy.decoding.decoder import Decoder, free_memory
 from lm_eval_analogy.decoding.g2 import G2, MAX_LISTED
 from lm_eval_analogy.decoding.gate import EntropyGate
-from lm_eval_analogy.decoding.layer_loop import block_at, blocks
+from lm_eval_analogy.decoding.layer_loop import block_at, blocks, divergence
 from lm_eval_analogy.decoding.loop import Stop
 from lm_eval_analogy.decoding.method import Method
 from lm_eval_analogy.decoding.randomness import sample_key
@@ -123,6 +123,10 @@ class AnalogyHF(SamplingModel, HFLM):
     def restore(self) -> None:
         if self._home is not None:
             self._loaded()
+
+    def loop_divergence(self, texts: Sequence[str], depth: float) -> float:
+        """The mean KL divergence of the looped model from the plain one, on these texts."""
+        return divergence(self._loaded().model, [self.tok_encode(text) for text in texts], depth)
 
     def _model_call(self, *args: Any, **kwargs: Any) -> Any:
         self._loaded()

@@ -22,7 +22,7 @@ from lm_eval_analogy import TASKS_DIR
 from lm_eval_analogy.adapters.folders import writable
 from lm_eval_analogy.adapters.keys import refuse_secrets
 from lm_eval_analogy.errors import InputError, RunError
-from lm_eval_analogy.settings import Decoding, TaskSettings, suggestion
+from lm_eval_analogy.settings import Decoding, TaskSettings, check_limit, suggestion
 from lm_eval_analogy.tasks.evaluation import results_folder
 
 DEFAULT_OUTPUT = "results"
@@ -67,16 +67,22 @@ def task_manager(metadata: Mapping[str, Any] | None = None) -> TaskManager:
     )
 
 
+def our_tasks(patterns: Sequence[str]) -> list[str]:
+    manager, names = task_manager(), []
+    for pattern in patterns:
+        if not (matches := manager.match_tasks([pattern])):
+            raise InputError(
+                f"There is no task {pattern}. {suggestion(pattern, manager.all_tasks)}"
+            )
+        names += matches
+    return names
+
+
 def check_model(name: str) -> None:
     if name not in model_registry:
         raise InputError(
             f"There is no model type {name}. {suggestion(name, model_registry.keys())}"
         )
-
-
-def check_limit(limit: float | None) -> None:
-    if limit is not None and not limit > 0:
-        raise InputError("The limit must be a number of sources, or a share between 0 and 1.")
 
 
 def evaluate(

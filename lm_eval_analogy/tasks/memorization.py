@@ -27,6 +27,11 @@ class MemorizationTask(BaseTask):
         decoding.refuse(STEERING, "A memorisation task", "Run it apart from the steered tasks.")
         return {}
 
+    def dump_config(self) -> dict[str, Any]:
+        config = super().dump_config()
+        config["metadata"]["ratio"] = self.config.dataset_kwargs["ratio"]
+        return config
+
     def _score(self, items: Sequence[Item]) -> dict[str, float]:
         for item in items:
             item.metrics |= recall(item.cleaned[0], item.doc["prefix"], item.doc["rest"])

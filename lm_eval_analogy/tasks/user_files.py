@@ -25,15 +25,6 @@ class Generations:
     run: dict[str, Any]
     """What one of our own files says about the run that made it."""
 
-    @classmethod
-    def checked(cls, replies: dict[str, list[Reply]], run: dict[str, Any]) -> "Generations":
-        found = cls(replies, run)
-        if not 0 < found.k <= MAX_K:
-            raise InputError(
-                f"K, the most generations of a source, must be 1 to {MAX_K}, and is {found.k}."
-            )
-        return found
-
     @property
     def k(self) -> int:
         return max(map(len, self.replies.values()), default=0)
@@ -42,7 +33,7 @@ class Generations:
 def as_text(value: Any, place: str, limit: int) -> str:
     if isinstance(value, dict | list):
         raise InputError(f"{place} holds a list or an object where a text belongs.")
-    text = "" if value is None else str(value)
+    text = "" if value is None or value != value else str(value)  # pandas writes NaN for nothing
     if len(text) > limit:
         raise InputError(
             f"{place} holds a text of {len(text):,} characters. The limit is {limit:,}."
@@ -97,10 +88,13 @@ def read_generations(path: Path, column: str | None = None) -> Generations:
         names = ("source",)
     source_name = _column(path, records, names, "Name the one with the sources in data_column.")
     name = _column(path, records, _GENERATION_NAMES, "Name the analogies' column generation.")
+    return _collect(str(path), records, source_name, name)
 
+
+def _collect(origin: str, records: Sequence[Record], source_name: str, name: str) -> Generations:
     replies: dict[str, list[Reply]] = {}
     for record in records:
-        place, value = f"{path}, {record.place}", record.cells[name]
+        place, value = f"{origin}, {record.place}", record.cells[name]
         source = collapse(as_text(record.cells[source_name], place, MAX_SENTENCE))
         if not source:
             raise InputError(f"{place} has no source. Write the source in every row.")
@@ -116,13 +110,33 @@ def read_generations(path: Path, column: str | None = None) -> Generations:
         else:
             value = [value]
         texts = [as_text(item, place, MAX_GENERATION) for item in value]
-        details = record.cells.get("details") if "run" in record.cells else None
+        details = record.cells.get("details") if isinstance(record.cells.get("run"), dict) else None
         replies.setdefault(source, []).extend(
             Reply.from_record({**detail, "text": text})
             for text, detail in zip(texts, details or [{}] * len(texts), strict=False)
         )
-    run = records[0].cells.get("run")
-    return Generations.checked(replies, run if isinstance(run, dict) else {})
+    run = records[0].cells.get("run") if records else None
+    found = Generations(replies, run if isinstance(run, dict) else {})
+    if not 0 < found.k <= MAX_K:
+        raise InputError(
+            f"{origin} has {found.k} generations for a source. K must be 1 to {MAX_K}."
+        )
+    return found
+
+
+def generations_of(
+    sources: Sequence[str], generations: Sequence[Sequence[str | None]]
+) -> Generations:
+    """The same checks as a file gets, for lists in memory."""
+    if (
+        isinstance(sources, str)
+        or len(sources) != len(generations)
+        or any(isinstance(g, str) for g in generations)
+    ):
+        raise InputError("Give a list of sources, and a list of analogies for each of them.")
+    rows = enumerate(zip(sources, generations, strict=True))
+    records = [Record(f"item {n}", {"source": s, "generations": list(g)}) for n, (s, g) in rows]
+    return _collect("The input", records, "source", "generations")
 
 
 def _from_sample(path: Path, record: Record) -> Record:

@@ -1,0 +1,53 @@
+"""The named methods: a prompt and its decoding settings."""
+
+from collections.abc import Mapping
+from typing import Any, Literal
+
+from lm_eval_analogy.settings import STEERING, TRUNCATION, Decoding, Settings, Text
+
+Prompt = Literal["base", "logic", "diverse", "listed", "planned"]
+PROMPTS: tuple[Prompt, ...] = ("base", "logic", "diverse", "listed", "planned")
+TEMPERATURE = 0.7
+
+
+class Preset(Settings):
+    name: Text
+    prompt: Prompt = "base"
+    gen_kwargs: dict[str, Any] = {}  # noqa: RUF012
+
+    def decoding(self) -> Decoding:
+        return Decoding.parse(
+            {"temperature": TEMPERATURE} | self.gen_kwargs, f"the preset {self.name}"
+        )
+
+
+_HOT = {"top_k": 20, "top_p": 0.9, "min_p": 0.1, "top_n_sigma": 1.0}
+PRESETS = {
+    preset.name: preset
+    for preset in (
+        *(Preset(name=prompt, prompt=prompt) for prompt in PROMPTS),
+        *(Preset(name=rule, gen_kwargs={"temperature": 1.5, rule: v}) for rule, v in _HOT.items()),
+        Preset(name="g2", gen_kwargs={"g2_theta": 0.3}),
+        Preset(name="entropy_gate", gen_kwargs={"entropy_gate": 0.9}),
+    )
+}
+
+
+def loop_preset(depth: float) -> Preset:
+    return Preset(name=f"loop_{depth:g}", gen_kwargs={"loop_depth": depth})
+
+
+def _effect(decoding: Decoding) -> dict[str, Any]:
+    effect = decoding.given(("temperature", *TRUNCATION, *STEERING))
+    return effect | ({"until": decoding.until} if decoding.until else {})
+
+
+def method_name(prompt: str, recorded: Mapping[str, Any]) -> str:
+    """The preset that a run's recorded settings amount to, or else those settings."""
+    decoding = Decoding.parse(recorded, "the results")
+    effect = _effect(decoding)
+    looped = [loop_preset(decoding.loop_depth)] if decoding.loop_depth else []
+    for preset in (*PRESETS.values(), *looped):
+        if preset.prompt == prompt and _effect(preset.decoding()) == effect:
+            return preset.name
+    return " ".join([prompt, *(f"{name}={value}" for name, value in effect.items())])
