@@ -74,7 +74,8 @@ def main():
     single = cost(2, args.g2_k, g2_theta=0.3)
     rates = [1e3 * c.seconds / c.drawn for c in (batched, single)]
     print(
-        f"\nG2: {rates[0]:.1f} ms a token, and {rates[1]:.1f} one source at a time: {rates[1] / rates[0]:.2f}x"
+        f"\nG2: {rates[0]:.1f} ms a token, and {rates[1]:.1f} one source at a time: "
+        f"{rates[1] / rates[0]:.2f}x"
     )
 
 

@@ -57,7 +57,10 @@ class FixedLengths(Method):
 
 def random_model(shape, device):
     family, *sizes = SHAPES[shape]
-    names = "hidden_size intermediate_size num_hidden_layers num_attention_heads num_key_value_heads head_dim vocab_size"
+    names = (
+        "hidden_size intermediate_size num_hidden_layers num_attention_heads "
+        "num_key_value_heads head_dim vocab_size"
+    )
     config = getattr(transformers, f"{family}Config")(
         **dict(zip(names.split(), sizes, strict=True)), tie_word_embeddings=shape != "llama-8b"
     )

@@ -166,7 +166,14 @@ def _without_values(record: logging.LogRecord) -> bool:
 def main(argv: Sequence[str] | None = None) -> int:
     # lm-eval quotes the values of a setting that is given twice, before we could look for keys.
     logging.getLogger("lm_eval._cli.utils").addFilter(_without_values)
-    args = _parser().parse_args(argv)
+    try:
+        args = _parser().parse_args(argv)
+    except ValueError:  # its message quotes the whole argument too
+        print(
+            "lm-eval-analogy: an argument with braces must be valid JSON as a whole.",
+            file=sys.stderr,
+        )
+        return 2
     # oneDNN keeps a kernel for every batch size that it has seen, and decoding passes through many.
     for variable in ("LRU_CACHE_CAPACITY", "ONEDNN_PRIMITIVE_CACHE_CAPACITY"):
         os.environ.setdefault(variable, "64")

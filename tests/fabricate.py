@@ -34,7 +34,8 @@ def fabricate(
         source = f"Source {n} of {dataset} is about as long as most of the real sentences are. {text}".strip()
         topics = rng.choices(TOPICS[: 3 + len(model) % 5], k=10)
         analogies = [
-            f"The {topic} waited {rng.randrange(999)} days for the right moment, and then let it pass without noticing. {text}"
+            f"The {topic} waited {rng.randrange(999)} days for the right moment, "
+            f"and then let it pass without noticing. {text}"
             for topic in topics
         ]
         row = dict.fromkeys(("d_total", "d_cos", "vendi"), d_total + rng.gauss(0, 0.03)) | {

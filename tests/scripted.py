@@ -79,7 +79,7 @@ class _Handler(BaseHTTPRequestHandler):
         self.wfile.write(data)
 
     def do_GET(self):
-        self.server.headers.append(dict(self.headers))
+        self.server.headers.append(self.headers)
         self.send(
             200,
             {"data": [{"id": name, "owned_by": self.server.owner} for name in ("writer", "judge")]},
@@ -89,7 +89,7 @@ class _Handler(BaseHTTPRequestHandler):
         server, body = self.server, json.loads(self.rfile.read(int(self.headers["Content-Length"])))
         with server.lock:
             server.requests.append(body)
-            server.headers.append(dict(self.headers))
+            server.headers.append(self.headers)
             fault = server.rng.choice(FAULTS) if server.rng.random() < server.failure_rate else None
             server.faults.append(fault)
         time.sleep(server.delay + (fault == "hang") * 3)

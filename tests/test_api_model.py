@@ -196,7 +196,7 @@ def test_no_key_is_written_or_sent_astray(run_api, server, monkeypatch):
         monkeypatch.setenv(name, KEY)
     monkeypatch.setenv("OPENAI_CUSTOM_HEADERS", f"X-Secret: {KEY}")
     printed = run_api(judged=True).ok().text
-    assert KEY not in str(server.headers)
+    assert KEY not in str([headers.items() for headers in server.headers])
     assert not any("Authorization" in headers for headers in server.headers)
 
     server.headers.clear()
@@ -226,7 +226,7 @@ def test_no_key_is_written_or_sent_astray(run_api, server, monkeypatch):
 )
 def test_a_key_as_an_argument_is_refused_unquoted(run_api, options):
     outcome = run_api(**options)
-    outcome.refused("environment variable")
+    outcome.refused("valid JSON" if "{" in options.get("args", "") else "environment variable")
     assert KEY not in outcome.text
 
 

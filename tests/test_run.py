@@ -293,7 +293,8 @@ def test_two_ranks_give_what_one_gives_and_ask_no_question_twice(
     monkeypatch.setenv("ANALOGY_CACHE_DIR", "another")
     launch = ["-m", "accelerate.commands.launch", "--multi_gpu", "--num_processes", "2"]
     launch += ["--main_process_ip", "127.0.0.1", "--main_process_port", str(free_port())]
-    flags = f"--tasks analogy_starter_base --limit 3 --gen_kwargs max_gen_toks=6 --metadata k=3,{server.judge}"
+    flags = "--tasks analogy_starter_base --limit 3 --gen_kwargs max_gen_toks=6 "
+    flags += f"--metadata k=3,{server.judge}"
     command = [
         sys.executable,
         *launch,
@@ -317,7 +318,7 @@ def test_two_ranks_give_what_one_gives_and_ask_no_question_twice(
 
 
 def test_light_commands_import_no_torch():
-    code = "import sys; from lm_eval_analogy.cli import main; main(['path']); assert 'torch' not in sys.modules"
+    code = "from lm_eval_analogy.cli import *; main(['path']); assert 'torch' not in sys.modules"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == str(
         TASKS_DIR
     )

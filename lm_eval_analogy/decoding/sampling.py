@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import torch
 from numpy.typing import NDArray
-from torch.nn.functional import pad, threshold_
+from torch.nn.functional import pad
 
 from lm_eval_analogy.decoding.randomness import Keys, derive, uniforms
 from lm_eval_analogy.errors import RunError
@@ -66,7 +66,9 @@ class Sampler:
         nucleus = self.top_p * weights.sum(-1)[rows] if self.top_p < 1 else None
         if self.min_p:
             # The likeliest token weighs 1. `threshold_` keeps what is strictly above its bound.
-            threshold_(weights, float(np.nextafter(np.float32(self.min_p), np.float32(0))), 0.0)
+            torch.threshold_(
+                weights, float(np.nextafter(np.float32(self.min_p), np.float32(0))), 0.0
+            )
         tokens = _invert_cdf(weights, rows, derive(keys, 0))
         if nucleus is not None:
             _redraw_outside(nucleus, weights[rows], tokens, keys)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 import torch
 from transformers import AutoConfig, AutoModelForCausalLM, AutoTokenizer
@@ -30,7 +31,7 @@ class LocalOracle(Oracle):
         self._decoder: Decoder | None = None
         try:
             config = AutoConfig.from_pretrained(name)
-            self._tokenizer = AutoTokenizer.from_pretrained(name)
+            self._tokenizer: Any = AutoTokenizer.from_pretrained(name)
         except (OSError, ValueError) as error:
             raise InputError(f"Cannot load judge_pretrained={name}. {error}") from error
         if config.is_encoder_decoder or not self._tokenizer.chat_template:

@@ -43,7 +43,7 @@ class Arguments(Settings):
     concurrency: Count = Field(default=16, ge=1, le=1024)
     timeout: Number = Field(default=300, gt=0)
     server: str | None = None
-    extra_body: dict[str, Any] = {}
+    extra_body: dict[str, Any] = {}  # noqa: RUF012
     resume: bool = False
 
 
@@ -63,8 +63,10 @@ class AnalogyAPI(SamplingModel, TextOnly, LM):
     def __init__(
         self, batch_size: Any = None, max_batch_size: Any = None, device: Any = None, **kwargs: Any
     ) -> None:
-        """lm-eval passes the three named arguments to every model. Here `concurrency` serves."""
+        """lm-eval passes the three named arguments to every model. Only `device` matters here: it
+        is where the embedder and a local judge run. lm-eval's default means any GPU, or none."""
         LM.__init__(self)
+        self._device = None if device == "cuda:0" else device
         refuse_secrets(kwargs)
         self._args = args = Arguments.parse(kwargs, "--model_args")
         if clash := sorted(_OUR_FIELDS & args.extra_body.keys()):

@@ -130,13 +130,13 @@ class SamplingModel(Backend):
             plain = job.decoding.model_copy(
                 update={**dict.fromkeys(STEERING), "max_gen_toks": limit, "until": ()}
             )
-            self._progress.total += len(planned)
+            self._expect(len(planned))
             answers = self._answer([families[i][0] for i in planned], replace(job, decoding=plain))
             for (i, brief), plan in zip(planned.items(), answers, strict=True):
                 assert brief.follow_up
                 domains = split_list(plan)[: len(families[i])]
                 plans[i] = plan, domains
-                self._progress.total -= len(families[i]) - len(domains)
+                self._expect(len(domains) - len(families[i]))
                 draws[i] = [
                     Draw(brief.wrap(text), index, replace(brief, text=text))
                     for index, text in enumerate(map(brief.follow_up, domains))
@@ -154,6 +154,9 @@ class SamplingModel(Backend):
             steering = {**(first.steering or {}), "plan": str(plan)}
             results[i] = [Reply.of(first, tokens=tokens_spent, steering=steering), *replies[1:]]
         return results
+
+    def _expect(self, more: int) -> None:
+        self._progress.total = (self._progress.total or 0) + more
 
     def _answer_families(self, families: list[list[Draw]], job: Job) -> list[list[Reply]]:
         replies = iter(self._answer([draw for family in families for draw in family], job))

@@ -19,7 +19,6 @@ from lm_eval_analogy.judge.prompts import Prompts
 from lm_eval_analogy.settings import FEATURIZER, Number, Settings, TaskSettings, Text, suggestion
 from lm_eval_analogy.study.harness import check_model, task_manager
 from lm_eval_analogy.study.presets import PRESETS, Preset, loop_preset
-from lm_eval_analogy.tasks.data import PAPER_DATASETS
 
 _SHIPPED = Path(__file__).with_name("configs")
 _NO_EFFECT = (
@@ -58,7 +57,7 @@ class SweepConfig(Settings):
     models: list[ModelConfig] = Field(min_length=1)
     presets: Presets = [PRESETS["base"]]  # noqa: RUF012
     datasets: list[Literal["analobench", "ma", "munch", "starter", "custom"]] = Field(
-        default=list(PAPER_DATASETS), min_length=1
+        default=["analobench", "ma", "munch"], min_length=1
     )
     limit: Number | None = Field(default=None, gt=0)
     seed: int = 1234

@@ -27,8 +27,8 @@ from lm_eval_analogy.tasks.evaluation import Evaluation
 from lm_eval_analogy.tasks.scoring import Item, note_backend_details
 
 _REMEDIES = {
-    "replies": "are not empty. A reasoning model needs a larger max_gen_toks or thinking off, and "
-    "a chat model needs its chat template",
+    "replies": "are not empty. A reasoning model needs a larger max_gen_toks or thinking off, "
+    "a chat model needs its chat template, and a list or a plan needs a model that gives K items",
     "verdicts": "are usable. Try the judge with `lm-eval-analogy check-judge`, and choose another",
 }
 

@@ -13,7 +13,12 @@ from lm_eval_analogy.tasks.data import in_order
 from lm_eval_analogy.tasks.scoring import Item
 from lm_eval_analogy.tasks.user_files import Generations
 
-_UNKNOWN = {"decoding": {}, "chat_template": None, "max_gen_toks": None, "model_defaults": None}
+_UNKNOWN: dict[str, Any] = {
+    "decoding": {},
+    "chat_template": None,
+    "max_gen_toks": None,
+    "model_defaults": None,
+}
 
 
 class ScoredTask(AnalogyTask):

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from lm_eval_analogy.adapters.grids import ONLY_COLUMN, Record, fold
+from lm_eval_analogy.adapters.grids import Record, fold
 from lm_eval_analogy.adapters.tables import read_table
 from lm_eval_analogy.errors import InputError
 from lm_eval_analogy.exchange import Reply
@@ -74,7 +74,7 @@ def read_sentences(path: Path, column: str | None) -> list[str]:
     if repeats := len(texts) - len(blank) - len(sentences):
         logger.warning("%s: %d rows repeat a sentence, which is used once.", path, repeats)
     if not sentences:
-        raise InputError(f"{path} has no sentence in its column {name or ONLY_COLUMN!r}.")
+        raise InputError(f"{path} has no sentence in that column.")
     return sentences
 
 

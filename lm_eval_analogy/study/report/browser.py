@@ -18,7 +18,8 @@ def sources_to_keep(runs: Sequence[Run]) -> int:
 
 def browser_data(boards: Sequence[Board], samples: Mapping[Run, Samples]) -> dict[str, Any]:
     """Sources come in the order of their hashes, so those that fit are a fair sample."""
-    columns, sources = [], dict[str, dict[str, Any]]()
+    columns: list[dict[str, Any]] = []
+    sources: dict[str, dict[str, Any]] = {}
     for number, board in enumerate(boards, 1):
         for entry in board.entries:
             for run in entry.runs:

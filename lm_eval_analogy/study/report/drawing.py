@@ -66,7 +66,8 @@ def legend(figure: Figure, entries: Mapping[str, Look]) -> None:
     columns = max(1, min(len(names), int(figure.get_figwidth() / (0.8 + 0.08 * widest))))
     lines = math.ceil(len(names) / columns) * max(name.count("\n") + 1 for name in names)
     figure.set_figheight(figure.get_figheight() + 0.2 * lines + 0.1)
-    handles = [Line2D([], [], **{"linestyle": ""} | look) for look in entries.values()]
+    unjoined: Look = {"linestyle": ""}
+    handles = [Line2D([], [], **unjoined | look) for look in entries.values()]
     figure.legend(handles, names, loc="outside lower center", ncols=columns, frameon=False)
 
 

@@ -46,7 +46,7 @@ def _markdown(text: str) -> str:
 
 
 def _rows(table: pd.DataFrame, escape: Callable[[str], str]) -> list[list[str]]:
-    rows = [table.columns, *table.itertuples(index=False)]
+    rows = [tuple(table.columns), *table.itertuples(index=False)]
     return [[escape(shown(cell)) for cell in row] for row in rows]
 
 

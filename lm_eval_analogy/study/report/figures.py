@@ -10,6 +10,7 @@ from lm_eval_analogy.study.presets import PROMPTS
 from lm_eval_analogy.study.report.drawing import (
     COLOURS,
     MARKERS,
+    Look,
     dot_panels,
     heat_maps,
     label,
@@ -73,7 +74,7 @@ def radar(table: pd.DataFrame) -> Figure | None:
         name: (1, 5) if name == "quality" else (table[name].min(), table[name].max())
         for name in _RADAR
     }
-    styles = {
+    styles: dict[str, Look] = {
         m: look | {"linestyle": _DASHES[i // len(COLOURS) % 3]}
         for i, (m, look) in enumerate(looks(list(table["method"])).items())
     }
@@ -105,7 +106,7 @@ def pareto(table: pd.DataFrame) -> Figure | None:
     if table.empty:
         return None
     styles, best = looks(list(table["method"])), operating_points(table)
-    ring = {"marker": "o", "markersize": 15, "color": "black", "markerfacecolor": "none"}
+    ring: Look = {"marker": "o", "markersize": 15, "color": "black", "markerfacecolor": "none"}
     figure, axes = panels(table["model"].nunique(), 3.5, 3.0)
     for ax, (model, rows) in zip(axes, table.groupby("model"), strict=True):
         front = rows[
@@ -115,7 +116,7 @@ def pareto(table: pd.DataFrame) -> Figure | None:
         for _, row in rows.iterrows():
             ax.scatter(row["d_total"], row["quality"], **styles[row["method"]])
         point = best[best["model"] == model]
-        ax.plot(point["d_total"], point["quality"], **ring)  # type: ignore[arg-type]
+        ax.plot(point["d_total"], point["quality"], **ring)
         ax.set(title=label(model), xlabel="d_total", ylabel="quality")
         ax.locator_params(nbins=5)
         ax.margins(0.12)
@@ -166,7 +167,8 @@ def domain_against_sentence(table: pd.DataFrame) -> Figure | None:
         }
         entries = {m: fill | {"marker": "o"} for m, fill in fills.items()}
         entries |= {model: {"color": "0.5", "marker": marker} for model, marker in by_model.items()}
-        marks = [fills[row.method] | {"marker": by_model[row.model]} for row in table.itertuples()]
+        pairs = zip(table["method"], table["model"], strict=True)
+        marks = [fills[method] | {"marker": by_model[model]} for method, model in pairs]
     for x, y, mark in zip(table["d_total"], table["domain_d_total"], marks, strict=True):
         ax.plot(x, y, **mark)
     ax.set(xlabel="sentence diversity (d_total)", ylabel="domain diversity (domain_d_total)")

@@ -105,7 +105,8 @@ class _Study:
                 "Figure 4: MAUVE between models",
                 " ".join(
                     [
-                        f"Higher is more alike. The diagonal sets a model against its own other samples. Features: {mauve['featurizer']}.",
+                        "Higher is more alike. The diagonal sets a model against its own other "
+                        f"samples. Features: {mauve['featurizer']}.",
                         *mauve["warnings"],
                     ]
                 ),
@@ -136,7 +137,8 @@ class _Study:
             Plate(
                 "figure7b_fragile_region",
                 "Figure 7b: fragile region",
-                "The looped depth that costs the most quality for its diversity. A depth with a large control value harms any text, and not analogies alone.",
+                "The looped depth that costs the most quality for its diversity. A depth "
+                "with a large control value harms any text, and not analogies alone.",
                 "lm-eval-analogy sweep CONFIG  # with loop_depths and a judge",
                 figures.fragile_region(self.fragile, self.controls),
             ),

@@ -152,7 +152,9 @@ def top_domains(shares: pd.DataFrame, methods: Sequence[str]) -> Table:
 
 
 def memorization(frame: pd.DataFrame) -> Table:
-    caption = "Recall of AnaloBench sentences from their first words. The control prompt does not name the dataset."
+    caption = (
+        "Recall of AnaloBench from a sentence's first words. The control does not name the dataset."
+    )
     return Table("memorization", "Memorisation", caption, frame)
 
 
@@ -160,7 +162,9 @@ def fragile(shares: pd.DataFrame, controls: pd.DataFrame) -> Table:
     frame = pd.concat(
         {"share": shares.stack(), "control_kl": controls.stack() if len(controls) else None}, axis=1
     )
-    caption = "Each depth's share of the sources' votes, and its KL divergence in nats on text that is no analogy."
+    caption = (
+        "Each depth's share of the sources' votes, and its KL divergence on other text, in nats."
+    )
     return Table(
         "fragile_region",
         "Fragile region",
