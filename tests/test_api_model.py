@@ -7,6 +7,7 @@ import shutil
 import sqlite3
 import subprocess
 import threading
+import time
 from collections import Counter
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import closing
@@ -17,6 +18,7 @@ import pytest
 
 from lm_eval_analogy import InputError
 from lm_eval_analogy.adapters import transport
+from lm_eval_analogy.adapters.client import PATIENCE
 from lm_eval_analogy.adapters.folders import cache_folder
 from lm_eval_analogy.adapters.keys import key_for
 from lm_eval_analogy.adapters.store import Store
@@ -249,8 +251,18 @@ def test_retry_after_is_honoured(server):
     server.failure_rate = 0.9
     server.rng.choice = lambda faults: "429"
     body = {"model": "writer", "messages": [{"role": "user", "content": "a"}]}
-    transport.Transport(server.url, None, 5).request("/chat/completions", body, 30, Clock())
+    transport.Transport(server.url, None, 5).request("/chat/completions", body, PATIENCE, Clock())
     assert set(waits) == {0.2}
+
+
+def test_time_outs_longer_than_the_patience_are_still_retried(server):
+    server.script(generation=lambda body: time.sleep(len(server.requests) < 3) or "At last.")
+    body = {"model": "writer", "messages": [{"role": "user", "content": "a"}]}
+    link, patience = transport.Transport(server.url, None, 0.6), transport.Patience(0.5, 8)
+    assert (
+        link.request("/chat/completions", body, patience)["choices"][0]["message"]["content"]
+        == "At last."
+    )
 
 
 def test_after_kill_9_only_what_was_in_flight_is_sent_again(cli, server):

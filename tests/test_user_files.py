@@ -60,6 +60,7 @@ FORMS = {
     "clean.csv": delimited,
     "bom.csv": lambda rows: b"\xef\xbb\xbf" + delimited(rows),
     "crlf.CSV": lambda rows: delimited(rows, end="\r\n"),
+    "fenced.csv": lambda rows: b"```csv\n" + delimited(rows) + b"```\n",
     "quoted.csv": lambda rows: delimited(rows, quoting=csv.QUOTE_ALL),
     "semicolons.csv": lambda rows: delimited(widened(rows), ";"),
     "tabs.tsv": lambda rows: delimited(widened(rows), "\t"),
@@ -123,6 +124,7 @@ def test_a_single_column_with_commas_stays_whole(name, before, column):
 
 
 def test_plain_text_and_json_lists():
+    assert read_sentences(saved("a.txt", "Cafe\u0301."), None) == ["Caf\u00e9."]
     sentences = [*SENTENCES, '"All in quotes."']
     assert read_sentences(saved("a.txt", "\r\n\r\n".join(sentences)), None) == in_order(sentences)
     assert read_sentences(saved("a.json", json.dumps(sentences)), None) == in_order(sentences)

@@ -10,14 +10,14 @@ from queue import SimpleQueue
 from typing import Any, TypeVar
 
 from lm_eval_analogy.adapters import servers
-from lm_eval_analogy.adapters.transport import RejectedError, Transport
+from lm_eval_analogy.adapters.transport import Patience, RejectedError, Transport
 from lm_eval_analogy.errors import InputError, RunError
 from lm_eval_analogy.exchange import Reply
 from lm_eval_analogy.settings import suggestion
 
 OPENAI_URL = "https://api.openai.com/v1"
-PROBE_PATIENCE = 4.0
-PATIENCE = 30.0
+PROBE_PATIENCE = Patience(seconds=4, attempts=3)
+PATIENCE = Patience(seconds=30, attempts=8)
 
 Messages = list[dict[str, str]]
 Key = TypeVar("Key")
@@ -65,10 +65,6 @@ class ChatClient:
             listed = self._transport.request("/models", None, PROBE_PATIENCE).get("data") or []
         except InputError:
             listed = []  # not every server lists its models; the first question shows real faults
-        except RunError as error:
-            if "HTTP 501" not in str(error):
-                raise
-            listed = []
         server = servers.by_listing(self.base_url, listed)
         if server.name == "llama.cpp":
             # It answers to any name, which would put one model's figures under another's.
@@ -95,7 +91,7 @@ class ChatClient:
                     raise
 
     def _complete(
-        self, question: Question, patience: float, abort: threading.Event | None = None
+        self, question: Question, patience: Patience, abort: threading.Event | None = None
     ) -> Completion:
         body = {
             "model": self.model,

@@ -1,6 +1,7 @@
 """The one reader of users' tables: CSV, TSV, xlsx, JSON, JSON Lines and plain text."""
 
 import json
+import re
 import zipfile
 from collections.abc import Collection, Iterator
 from pathlib import Path
@@ -18,6 +19,7 @@ from lm_eval_analogy.adapters.grids import (
 from lm_eval_analogy.errors import InputError
 
 MAX_BYTES = 256 << 20
+_FENCE = re.compile(r"^```\w*$", re.MULTILINE)  # around a table that was pasted from a chat
 _SUFFIXES = (".csv", ".tsv", ".xlsx", ".json", ".jsonl", ".ndjson", ".txt")
 
 
@@ -37,7 +39,10 @@ def read_table(path: Path, names: Collection[str]) -> list[Record]:
         else:
             text = path.read_text(encoding="utf-8-sig")
             if "\0" in text:
-                raise UnicodeError
+                raise InputError(
+                    "it holds NUL characters, so it is not UTF-8 text. Save it as UTF-8."
+                )
+            text = _FENCE.sub("", text) if _FENCE.match(text.lstrip()) else text
             records = _text_records(text, suffix, names)
         if not records:
             raise InputError("it holds no rows.")

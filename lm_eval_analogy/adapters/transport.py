@@ -6,7 +6,7 @@ import re
 import threading
 import time
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, NamedTuple
 from urllib.parse import urlsplit
 
 import openai
@@ -16,6 +16,14 @@ from lm_eval_analogy.errors import InputError, RunError
 
 _LONGEST_WAIT = 120.0
 _NO_QUOTA = re.compile(r"insufficient_quota|insufficient credits|credit balance", re.IGNORECASE)
+
+
+class Patience(NamedTuple):
+    """Retrying ends once both are spent, so that one long time-out cannot use it all up. The
+    seconds count ten times over while the server says when to come back."""
+
+    seconds: float
+    attempts: int
 
 
 class RejectedError(InputError):
@@ -65,11 +73,10 @@ class Transport:
         self,
         path: str,
         body: Mapping[str, Any] | None,
-        patience: float,
+        patience: Patience,
         abort: threading.Event | None = None,
     ) -> dict[str, Any]:
-        """POST the body, or GET without one. Failures are retried for `patience` seconds, and for
-        ten times as long while the server says when to come back."""
+        """POST the body, or GET without one."""
         abort = abort or threading.Event()
         first_failure, attempt = None, 0
         while True:
@@ -78,9 +85,9 @@ class Transport:
             except _PassingError as error:
                 first_failure = first_failure or time.monotonic()
                 wait = error.wait or min(8.0, 0.1 * 2**attempt) * random.uniform(0.75, 1)
-                allowed = patience * (10 if error.wait else 1)
                 attempt += 1
-                if time.monotonic() + wait - first_failure > allowed or abort.wait(wait):
+                spent = time.monotonic() - first_failure if attempt >= patience.attempts else 0
+                if spent + wait > patience.seconds * (10 if error.wait else 1) or abort.wait(wait):
                     raise RunError(
                         f"{self.base_url} failed {attempt} times, last with: {error}. Check the "
                         "URL, and that the server is running."
@@ -119,7 +126,7 @@ class Transport:
         detail = f"HTTP {status}: {' '.join(self.redact(detail).split())[:400]}"
         if status == 402 or _NO_QUOTA.search(detail):
             return RunError(f"The quota at {self.base_url} is used up. Add credit. {detail}")
-        if status in (408, 409, 429) or status >= 500:
+        if status in (408, 409, 429) or (status >= 500 and status != 501):
             return _PassingError(detail, wait)
         if status in (401, 403) and "moderation" not in detail:
             sent = "refused the key" if self._key else "wants a key, and none was sent"
@@ -127,7 +134,7 @@ class Transport:
                 f"{self.base_url} {sent}. Name the variable that holds it in api_key_env or "
                 f"judge_api_key_env. {detail}"
             )
-        if status in (404, 405):
+        if status in (404, 405, 501):
             return InputError(
                 f"{self.base_url} does not know this model name or path. Check the name, and "
                 f"that the URL ends where /chat/completions would follow, often in /v1. {detail}"

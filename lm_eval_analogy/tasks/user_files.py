@@ -1,5 +1,6 @@
 """Users' own sentences and generations, from the rows of a table."""
 
+import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -30,7 +31,7 @@ class Generations:
         return max(map(len, self.replies.values()), default=0)
 
 
-def as_text(value: Any, place: str, limit: int) -> str:
+def _text(value: Any, place: str, limit: int) -> str:
     if isinstance(value, dict | list):
         raise InputError(f"{place} holds a list or an object where a text belongs.")
     text = "" if value is None or value != value else str(value)  # pandas writes NaN for nothing
@@ -43,6 +44,11 @@ def as_text(value: Any, place: str, limit: int) -> str:
     except UnicodeError:
         raise InputError(f"{place} holds half of a surrogate pair, which is not text.") from None
     return text
+
+
+def _sentence(value: Any, place: str) -> str:
+    """Accents are composed, so that one sentence has one id however it was typed."""
+    return collapse(unicodedata.normalize("NFC", _text(value, place, MAX_SENTENCE)))
 
 
 def _column(path: Path, records: Sequence[Record], names: Sequence[str], remedy: str) -> str:
@@ -67,7 +73,7 @@ def read_sentences(path: Path, column: str | None) -> list[str]:
         name = columns.pop()
     else:
         name = _column(path, records, names, "Name the one with the sentences in data_column.")
-    texts = [collapse(as_text(r.cells[name], f"{path}, {r.place}", MAX_SENTENCE)) for r in records]
+    texts = [_sentence(r.cells[name], f"{path}, {r.place}") for r in records]
     if blank := [record.place for record, text in zip(records, texts, strict=True) if not text]:
         logger.warning("%s: %d rows have no sentence, first %s.", path, len(blank), blank[0])
     sentences = in_order(filter(None, texts))
@@ -95,7 +101,7 @@ def _collect(origin: str, records: Sequence[Record], source_name: str, name: str
     replies: dict[str, list[Reply]] = {}
     for record in records:
         place, value = f"{origin}, {record.place}", record.cells[name]
-        source = collapse(as_text(record.cells[source_name], place, MAX_SENTENCE))
+        source = _sentence(record.cells[source_name], place)
         if not source:
             raise InputError(f"{place} has no source. Write the source in every row.")
         if isinstance(value, list):
@@ -109,7 +115,7 @@ def _collect(origin: str, records: Sequence[Record], source_name: str, name: str
             )
         else:
             value = [value]
-        texts = [as_text(item, place, MAX_GENERATION) for item in value]
+        texts = [_text(item, place, MAX_GENERATION) for item in value]
         details = record.cells.get("details") if isinstance(record.cells.get("run"), dict) else None
         replies.setdefault(source, []).extend(
             Reply.from_record({**detail, "text": text})

@@ -79,7 +79,7 @@ def radar(table: pd.DataFrame) -> Figure | None:
         for i, (m, look) in enumerate(looks(list(table["method"])).items())
     }
     angles = np.pi / 4 - np.arange(5) * np.pi / 2
-    figure, axes = panels(table["model"].nunique(), 3.9, 3.5, subplot_kw={"projection": "polar"})
+    figure, axes = panels(table["model"].nunique(), 3.9, 3.9, subplot_kw={"projection": "polar"})
     for ax, (model, rows) in zip(axes, table.groupby("model"), strict=True):
         for _, row in rows.iterrows():
             radii = [
