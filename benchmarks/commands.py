@@ -2,7 +2,7 @@
 
     python -m benchmarks.commands [report score run compare light]
 
-The large inputs are ten times the paper's 1,543 sources, and 100 runs for the report.
+The large inputs are ten times AnaloBench's 340 sources, and 100 runs for the report.
 """
 
 import argparse
@@ -70,7 +70,7 @@ def report(folder):
 
 
 def score(folder):
-    for sources in (5, 15_430):
+    for sources in (5, 3400):
         file = generations(folder / "generations.jsonl", sources)
         command("`score`", f"{sources:,} x 10", "score", file, "--output_path", folder)
     rows = f"rows = [json.loads(line) for line in open({str(file)!r})][:5]"
@@ -82,13 +82,13 @@ def score(folder):
 def run(folder):
     server = ScriptedServer()
     multiprocessing.get_context("fork").Process(target=server.serve_forever, daemon=True).start()
-    for sources in (5, 15_430):
+    for sources in (5, 3400):
         file = folder / "sentences.txt"
         file.write_text("".join(f"Sentence {n} is here.\n" for n in range(sources)))
         command(
-            "`run --predict_only`, instant server", f"{sources:,} x 2", "run", "--model", "analogy-api",
+            "`run --predict_only`, instant server", f"{sources:,} x 10", "run", "--model", "analogy-api",
             "--model_args", f"model=writer,base_url={server.url}", "--tasks", "analogy_custom_base",
-            "--metadata", f"k=2,data_file={file}", "--predict_only", "--output_path", folder,
+            "--metadata", f"data_file={file}", "--predict_only", "--output_path", folder,
         )  # fmt: skip
 
 

@@ -1,6 +1,6 @@
 """The decode loop beside `model.generate` and continuous batching, on models with random weights.
 
-    python -m benchmarks.shapes llama-8b --continuous      # on a GPU
+    python -m benchmarks.shapes llama-8b --full      # on a GPU
     python -m benchmarks.shapes few k2 k100 long smol-1.7b gemma2 qwen3
 
 Needs torch and transformers alone. Every rival makes the same answer lengths, log-normal with
@@ -36,12 +36,12 @@ SHAPES = {  # family, hidden, MLP, layers, heads, key-value heads, head size, vo
 WORKLOADS = {  # shape, sources, K, shortest and longest prompt
     "llama-8b": ("llama-8b", 340, 10, 70, 110),
     "few": ("smol-135m", 5, 10, 70, 110),
-    "k2": ("smol-135m", 20, 2, 70, 110),
+    "k2": ("smol-135m", 10, 2, 70, 110),
     "k100": ("smol-135m", 1, 100, 70, 110),
-    "long": ("smol-135m", 2, 10, 900, 1100),
+    "long": ("smol-135m", 1, 10, 900, 1100),
     "smol-1.7b": ("smol-1.7b", 1, 10, 70, 110),
-    "gemma2": ("gemma2", 2, 10, 70, 110),
-    "qwen3": ("qwen3", 2, 10, 70, 110),
+    "gemma2": ("gemma2", 1, 10, 70, 110),
+    "qwen3": ("qwen3", 1, 10, 70, 110),
 }
 
 
@@ -110,7 +110,7 @@ def continuous(model, prompts, lengths):
             assert result.error is None
 
 
-def measure(name, device, with_continuous, batches):
+def measure(name, device, in_full, batches):
     shape, sources, k, shortest, longest = WORKLOADS[name]
     rng, model = random.Random(0), random_model(shape, device)
     sizes = sorted((rng.randint(shortest, longest) for _ in range(sources)), reverse=True)
@@ -138,8 +138,8 @@ def measure(name, device, with_continuous, batches):
     stock, size = min(
         (clock(generate, size), size) for size in {min(b, len(prompts)) for b in batches}
     )
-    batched = clock(continuous) / own if with_continuous else ""
-    floor = floor_seconds(model, sum(sizes), sum(lengths))
+    batched = clock(continuous) / own if in_full else ""
+    floor = own / floor_seconds(model, sum(sizes), sum(lengths)) if in_full else ""
     row(
         name,
         f"{sources} x {k}",
@@ -147,7 +147,7 @@ def measure(name, device, with_continuous, batches):
         f"{stock:.1f} (batch {size})",
         stock / own,
         batched,
-        own / floor,
+        floor,
     )
 
 
@@ -155,7 +155,9 @@ def main():
     device = "cuda" if torch.cuda.is_available() else "cpu"
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("workloads", nargs="+", choices=WORKLOADS)
-    parser.add_argument("--continuous", action="store_true", help="time continuous batching too")
+    parser.add_argument(
+        "--full", action="store_true", help="time continuous batching and the floor too"
+    )
     parser.add_argument(
         "--batches", type=int, nargs="+", default=[256, 512, 1024] if device == "cuda" else [40]
     )
@@ -170,7 +172,7 @@ def main():
         "ours / floor",
     )
     for name in args.workloads:
-        measure(name, device, args.continuous, args.batches)
+        measure(name, device, args.full, args.batches)
 
 
 if __name__ == "__main__":

@@ -33,6 +33,10 @@ class Reply(str):
         details = {name: record.get(name) for name in ("tokens", "truncated", "steering")}
         return cls.of(record["text"], **details)
 
+    def noting(self, **steering: Any) -> Self:
+        """A copy that says more about how it was steered."""
+        return self.of(self, steering=(self.steering or {}) | steering)
+
     def record(self) -> dict[str, Any]:
         return {"text": str(self), **vars(self)}
 

@@ -10,9 +10,9 @@ from pathlib import Path
 from statistics import fmean, median, stdev
 
 import pytest
+from lm_eval.api.instance import Instance
 from lm_eval.loggers import EvaluationTracker
 
-from lm_eval_analogy import TASKS_DIR
 from lm_eval_analogy.decoding.decoder import Decoder
 from lm_eval_analogy.models.hf import AnalogyHF
 from tests.conftest import SMOL
@@ -319,11 +319,24 @@ def test_two_ranks_give_what_one_gives_and_ask_no_question_twice(
 
 def test_light_commands_import_no_torch():
     code = "from lm_eval_analogy.cli import *; main(['path']); assert 'torch' not in sys.modules"
-    assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == str(
-        TASKS_DIR
-    )
+    folder = subprocess.check_output([sys.executable, "-c", code], text=True).strip()
+    assert Path(folder, "analogy_base.yaml").is_file()
 
 
 def test_ls_lists_every_task(cli):
     listed = set(re.findall(r"^\|(analogy\w*) *\|", cli("ls").ok().text, re.M))
     assert len(listed) == 25 + 8 + 7
+
+
+def test_another_tasks_requests_get_independent_samples_and_their_stop_strings(tiny):
+    lm = AnalogyHF(str(tiny))
+
+    def generate(**more):
+        settings = {"temperature": 1.0, "max_gen_toks": 12} | more
+        return lm.generate_until(
+            [Instance("generate_until", {}, ("Once", settings), 0) for _ in range(4)]
+        )
+
+    whole = generate()
+    assert len(set(whole)) == 4
+    assert generate(until=["e"]) == [text.split("e")[0] for text in whole]

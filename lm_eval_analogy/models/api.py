@@ -17,7 +17,8 @@ from lm_eval_analogy.decoding.randomness import sample_key
 from lm_eval_analogy.errors import InputError
 from lm_eval_analogy.exchange import Reply
 from lm_eval_analogy.log import logger
-from lm_eval_analogy.models.base import Deliver, Draw, Job, SamplingModel, TextOnly
+from lm_eval_analogy.models.base import SamplingModel, TextOnly
+from lm_eval_analogy.models.draws import Deliver, Draw, Job
 from lm_eval_analogy.settings import (
     REASONING_TOKENS,
     STEERING,

@@ -1,10 +1,10 @@
-"""What `analogy-hf` and `analogy-api` share: numbering the samples, plans, storing and resuming."""
+"""What `analogy-hf` and `analogy-api` share: numbering the samples, storing and resuming."""
 
 from abc import abstractmethod
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 import torch
@@ -13,36 +13,11 @@ from tqdm import tqdm
 
 from lm_eval_analogy.adapters.store import Store, digest
 from lm_eval_analogy.errors import InputError
-from lm_eval_analogy.exchange import Backend, Brief, Reply
-from lm_eval_analogy.filters.lists import split_list
+from lm_eval_analogy.exchange import Backend, Reply
 from lm_eval_analogy.log import logger
+from lm_eval_analogy.models.draws import Deliver, Draw, Job
+from lm_eval_analogy.models.plans import TOKENS_PER_DOMAIN, Plan, asks_for_plan
 from lm_eval_analogy.settings import STEERING, Decoding
-
-_PLAN_TOKENS_PER_DOMAIN = 30
-
-
-@dataclass(frozen=True, eq=False)
-class Draw:
-    """One sample to make."""
-
-    prompt: str
-    index: int
-    brief: Brief | None
-    guides: tuple[str, ...] = ()
-    """Further prompts that steer it."""
-
-
-Deliver = Callable[[Mapping[Draw, Reply]], None]
-
-
-@dataclass(frozen=True)
-class Job:
-    """What the draws of one batch have in common."""
-
-    decoding: Decoding
-    seed: int
-    model_defaults: bool
-    folder: str
 
 
 class TextOnly:
@@ -54,6 +29,19 @@ class TextOnly:
         )
 
     loglikelihood_rolling = loglikelihood
+
+
+def _number(requests: Sequence[Instance]) -> list[tuple[str, int]]:
+    """Each request's key and sample index. lm-eval repeats a request K times with no index, and
+    K times more to pad a rank."""
+    seen: Counter[str] = Counter()
+    slots = []
+    for request in requests:
+        key, repeats = digest(request.task_name, request.doc_id, request.args), request.repeats or 1
+        padded = repeats > 1 or hasattr(request, "brief")
+        slots.append((key, seen[key] % repeats if padded else seen[key]))
+        seen[key] += 1
+    return slots
 
 
 class SamplingModel(Backend):
@@ -78,20 +66,11 @@ class SamplingModel(Backend):
         return nullcontext()
 
     def generate_until(self, requests: list[Instance], disable_tqdm: bool = False) -> list[str]:
-        # lm-eval repeats one request object K times, and K times more to pad a rank.
-        seen: Counter[int] = Counter()
-        slots = []
-        for request in requests:
-            repeats = request.repeats or 1
-            numbered = repeats > 1 or hasattr(request, "brief")
-            slots.append(
-                (id(request), seen[id(request)] % repeats if numbered else seen[id(request)])
-            )
-            seen[id(request)] += 1
-
+        slots = _number(requests)
+        counts = Counter(key for key, _ in set(slots))
         seed = torch.initial_seed()  # lm-eval gives a model no seed, but it does seed torch
-        jobs: dict[Job, list[Instance]] = {}
-        for request in {id(request): request for request in requests}.values():
+        jobs: dict[Job, dict[str, list[Draw]]] = {}
+        for key, request in {key: r for (key, _), r in zip(slots, requests, strict=True)}.items():
             brief = getattr(request, "brief", None)
             decoding = Decoding.parse(request.args[1], "--gen_kwargs")
             if brief is None:  # another task's request, which nothing has checked yet
@@ -99,61 +78,41 @@ class SamplingModel(Backend):
             job = Job(
                 decoding, seed, bool(brief and brief.model_defaults), brief.folder if brief else ""
             )
-            jobs.setdefault(job, []).append(request)
+            jobs.setdefault(job, {})[key] = [
+                Draw(request.args[0], i, brief) for i in range(counts[key])
+            ]
 
-        counts = Counter(key for key, _ in set(slots))
-        replies: dict[int, list[Reply]] = {}
-        hidden = disable_tqdm or self.rank != 0
-        with (
-            tqdm(total=counts.total(), desc="Generating", disable=hidden) as self._progress,
-            self._session(),
-        ):
-            for job, batch in jobs.items():
-                families = [
-                    [Draw(r.args[0], i, getattr(r, "brief", None)) for i in range(counts[id(r)])]
-                    for r in batch
-                ]
-                replies.update(zip(map(id, batch), self._generate(families, job), strict=True))
+        replies: dict[str, list[Reply]] = {}
+        self._progress = tqdm(
+            total=counts.total(), desc="Generating", disable=disable_tqdm or self.rank != 0
+        )
+        with self._progress, self._session():
+            for job, families in jobs.items():
+                replies.update(
+                    zip(families, self._generate(list(families.values()), job), strict=True)
+                )
         return [replies[key][index] for key, index in slots]
 
     def _generate(self, families: list[list[Draw]], job: Job) -> list[list[Reply]]:
         """A family is the K draws of one request. One that asks for a plan is first answered once,
         without steering, and then each planned domain gets a draw of its own."""
-        planned = {
-            i: f[0].brief for i, f in enumerate(families) if f[0].brief and f[0].brief.follow_up
-        }
-        plans: dict[int, tuple[Reply, list[str]]] = {}
-        draws = list(families)
-        if planned:
-            tokens = _PLAN_TOKENS_PER_DOMAIN * max(len(families[i]) for i in planned)
-            limit = self._plan_limit(tokens, job.decoding)
-            plain = job.decoding.model_copy(
-                update={**dict.fromkeys(STEERING), "max_gen_toks": limit, "until": ()}
-            )
-            self._expect(len(planned))
-            answers = self._answer([families[i][0] for i in planned], replace(job, decoding=plain))
-            for (i, brief), plan in zip(planned.items(), answers, strict=True):
-                assert brief.follow_up
-                domains = split_list(plan)[: len(families[i])]
-                plans[i] = plan, domains
-                self._expect(len(domains) - len(families[i]))
-                draws[i] = [
-                    Draw(brief.wrap(text), index, replace(brief, text=text))
-                    for index, text in enumerate(map(brief.follow_up, domains))
-                ]
+        asking = [i for i, family in enumerate(families) if asks_for_plan(family)]
+        if not asking:
+            return self._answer_families(families, job)
+        limit = self._plan_limit(
+            TOKENS_PER_DOMAIN * max(len(families[i]) for i in asking), job.decoding
+        )
+        plain = job.decoding.model_copy(
+            update={**dict.fromkeys(STEERING), "max_gen_toks": limit, "until": ()}
+        )
+        self._expect(len(asking))
+        answers = self._answer([families[i][0] for i in asking], replace(job, decoding=plain))
+        plans = {i: Plan(families[i], answer) for i, answer in zip(asking, answers, strict=True)}
 
+        draws = [plans[i].draws() if i in plans else family for i, family in enumerate(families)]
+        self._expect(sum(map(len, draws)) - sum(map(len, families)))
         results = self._answer_families(draws, job)
-        for i, (plan, domains) in plans.items():
-            replies = [
-                Reply.of(reply, steering={**(reply.steering or {}), "domain": domain})
-                for reply, domain in zip(results[i], domains, strict=True)
-            ]
-            replies += [Reply.of("", tokens=0, truncated=False)] * (len(families[i]) - len(replies))
-            first = replies[0]  # carries the plan and its cost
-            tokens_spent = None if plan.tokens is None else plan.tokens + (first.tokens or 0)
-            steering = {**(first.steering or {}), "plan": str(plan)}
-            results[i] = [Reply.of(first, tokens=tokens_spent, steering=steering), *replies[1:]]
-        return results
+        return [plans[i].complete(row) if i in plans else row for i, row in enumerate(results)]
 
     def _expect(self, more: int) -> None:
         self._progress.total = (self._progress.total or 0) + more

@@ -10,7 +10,7 @@ from lm_eval_analogy.decoding.g2 import pick_guides
 from lm_eval_analogy.errors import InputError
 from lm_eval_analogy.exchange import Brief, Reply
 from lm_eval_analogy.filters.clean import clean
-from lm_eval_analogy.models.base import Draw
+from lm_eval_analogy.models.draws import Draw
 
 _ASKS = (
     "Give a new answer that is different from every earlier answer.",
@@ -55,9 +55,7 @@ def answer_in_rounds(
             draws.append(draw)
             listed.append(indices)
         for n, indices, reply in zip(members, listed, answer(draws), strict=True):
-            replies[n].append(
-                Reply.of(reply, steering={**(reply.steering or {}), "guided_by": indices})
-            )
+            replies[n].append(reply.noting(guided_by=indices))
             if text := clean(reply):
                 earlier[n][turn] = text
     return replies

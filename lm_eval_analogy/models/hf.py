@@ -31,7 +31,8 @@ from lm_eval_analogy.decoding.text import (
 from lm_eval_analogy.decoding.words import Words
 from lm_eval_analogy.errors import InputError
 from lm_eval_analogy.exchange import Reply
-from lm_eval_analogy.models.base import Deliver, Draw, Job, SamplingModel
+from lm_eval_analogy.models.base import SamplingModel
+from lm_eval_analogy.models.draws import Deliver, Draw, Job
 from lm_eval_analogy.models.guides import answer_in_rounds, guide_prompts
 from lm_eval_analogy.models.processors import import_processor, processor_maker, with_model_defaults
 from lm_eval_analogy.settings import TRUNCATION, Decoding

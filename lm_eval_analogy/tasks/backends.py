@@ -79,9 +79,9 @@ def _check_vllm(lm: Any, model_defaults: bool) -> None:
 
 
 def check_context(lm: Any, prompts: Iterable[str], tokens: int) -> None:
-    """Stock backends that tokenise would silently cut an overlong prompt."""
+    """Before any task generates. A stock backend would silently cut an overlong prompt."""
     tokenises = is_a(lm, "HFLM", "VLLM") or getattr(lm, "tokenized_requests", False)
-    if tokenises and not isinstance(lm, Backend):
+    if tokenises:
         lengths = [len(lm.tok_encode(prompt)) for prompt in prompts if isinstance(prompt, str)]
         if lengths and max(lengths) + tokens > lm.max_length:
             raise ContextError(max(lengths), tokens, lm.max_length)
