@@ -237,7 +237,8 @@ def test_scoring_our_own_files_repeats_the_run(run_api, cli, prompt, file):
 
 def test_a_judge_that_dies_costs_no_generation_and_names_the_way_on(run_api, cli, server):
     server.script(domains=lambda body: (429, "insufficient_quota"))
-    outcome = run_api(task="analogy_starter_base,analogy_starter_logic", judged=True)
+    tasks = "analogy_starter_base,analogy_starter_logic"
+    outcome = run_api(task=tasks, meta="k=4,model_defaults=true", judged=True)
     outcome.refused("quota", "To finish the job", code=1)
     commands = [
         line for line in outcome.text.splitlines() if line.startswith("lm-eval-analogy score")
@@ -247,7 +248,7 @@ def test_a_judge_that_dies_costs_no_generation_and_names_the_way_on(run_api, cli
     server.reply = default_reply
     server.requests.clear()
     cli(*shlex.split(commands[0])[1:]).ok()
-    assert figures()["judged_rate"] == 1
+    assert (figures()["judged_rate"], metadata()["model_defaults"]) == (1, True)
     assert [kind_of(body) for body in server.asked("generation", "quality")] == ["quality"]
 
 

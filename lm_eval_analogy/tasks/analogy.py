@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
-from lm_eval.utils import apply_template, info_once
+from lm_eval.utils import apply_template
 
 from lm_eval_analogy.adapters.embedder import load_embedder
 from lm_eval_analogy.adapters.folders import write_whole
@@ -72,6 +72,10 @@ class AnalogyTask(BaseTask):
             apply_template(template, {**doc, "domain": " ".join(domain.split())})
         )
 
+    def _siblings(self) -> list["AnalogyTask"]:
+        """The analogy tasks of this evaluation, this one included."""
+        return [task for task in self.evaluation.tasks if isinstance(task, AnalogyTask)] or [self]
+
     def _judge(self) -> Judge | None:
         wanted = self.settings.has_judge and not self.predict_only and not self.evaluation.rank
         return self.evaluation.judge(self.settings) if wanted else None
@@ -88,9 +92,8 @@ class AnalogyTask(BaseTask):
         judge = self._judge()
         if not self.predict_only and not evaluation.rank:
             load_embedder(settings.embedding_model, evaluation.device)
-            if judge is None:
-                info_once(
-                    logger,
+            if judge is None and self is self._siblings()[0]:
+                logger.info(
                     "No judge, so no quality, domains or clusters. To add one: --metadata "
                     "judge_model=NAME,judge_base_url=URL",
                 )
@@ -168,6 +171,5 @@ class AnalogyTask(BaseTask):
                     *output,
                 ]
             )
-            for task in self.evaluation.tasks or [self]
-            if isinstance(task, AnalogyTask)
+            for task in self._siblings()
         ]

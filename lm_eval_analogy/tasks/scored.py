@@ -54,7 +54,9 @@ class ScoredTask(AnalogyTask):
         super().build_all_requests(**options)
         run = run_of(self._generations.run)
         run.pop("model_label", None)  # the results are written under the model's name already
-        self._record |= _UNKNOWN | {n: v for n, v in run.items() if n not in self.config.metadata}
+        if self.settings.method_label:
+            run["method_label"] = self.settings.method_label
+        self._record |= _UNKNOWN | run
 
     def _save(self, items: Sequence[Item]) -> None:
         if self._file is None:
