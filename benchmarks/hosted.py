@@ -1,12 +1,13 @@
 """Generating and judging on a loopback server that takes 100 ms a request, at concurrency 32.
 
-python -m benchmarks.hosted [--sources 200]
+python -m benchmarks.hosted [--sources 120]
 """
 
 import argparse
 import multiprocessing
 import os
 import tempfile
+from dataclasses import replace
 
 from lm_eval import simple_evaluate
 from lm_eval.models.openai_completions import LocalChatCompletion
@@ -19,6 +20,17 @@ from lm_eval_analogy.study.harness import task_manager
 from tests.scripted import ScriptedServer
 
 DELAY, CONCURRENCY, TASK = 0.1, 32, "analogy_analobench_base"
+
+
+class SeededStock(LocalChatCompletion):
+    """lm-eval's backend with a seed for each sample, as ours has, so that a run can be repeated."""
+
+    def generate_until(self, requests):
+        seeded = [
+            replace(r, arguments=(r.args[0], r.args[1] | {"seed": n}))
+            for n, r in enumerate(requests)
+        ]
+        return super().generate_until(seeded)
 
 
 def serve(urls):
@@ -66,6 +78,12 @@ def measure(url, sources):
         "local-chat-completions, seed null", 10 * len(samples), generation(stock, sources)[0], ours
     )
 
+    seeded = SeededStock(
+        model="writer", base_url=f"{url}/chat/completions", num_concurrent=CONCURRENCY
+    )
+    few = generation(seeded, 5)[0]  # it sends one request at a time
+    report("local-chat-completions, a seed for each", 50, few, ours * 5 / len(samples))
+
     judge = Judge(
         TaskSettings(judge_model="judge", judge_base_url=url, judge_concurrency=CONCURRENCY)
     )
@@ -78,7 +96,7 @@ def measure(url, sources):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--sources", type=int, default=200)
+    parser.add_argument("--sources", type=int, default=120)
     urls = multiprocessing.Queue()
     multiprocessing.Process(target=serve, args=[urls], daemon=True).start()
     with tempfile.TemporaryDirectory() as os.environ["ANALOGY_CACHE_DIR"]:

@@ -1,6 +1,6 @@
 """What each truncation rule and steering method costs beside our plain sampling.
 
-python -m benchmarks.methods [--sources 16]
+python -m benchmarks.methods [--sources 10]
 """
 
 import argparse
@@ -42,7 +42,7 @@ class TimedHF(AnalogyHF):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--sources", type=int, default=16)
+    parser.add_argument("--sources", type=int, default=10)
     parser.add_argument("--g2-k", type=int, default=10)
     args = parser.parse_args()
     lm = TimedHF(SMOL, device="cpu")
