@@ -40,20 +40,7 @@ class TimedHF(AnalogyHF):
         return replies
 
 
-def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--sources", type=int, default=10)
-    parser.add_argument("--g2-k", type=int, default=10)
-    args = parser.parse_args()
-    lm = TimedHF(SMOL, device="cpu")
-
-    def cost(sources=args.sources, k=10, **gen_kwargs):
-        simple_evaluate(
-            model=lm, tasks=[TASK], task_manager=task_manager({"k": k}), limit=sources,
-            apply_chat_template=True, gen_kwargs=gen_kwargs, predict_only=True,
-        )  # fmt: skip
-        return lm.cost
-
+def against_plain(cost):
     header(
         "method", "ms a drawn token", "plain before and after", "ratio", "ratio for each kept token"
     )
@@ -69,9 +56,27 @@ def main():
         row(method, 1e3 * each, 1e3 * plain, each / plain, own.seconds / own.kept / plain)
         before = after
 
-    batched = cost(k=args.g2_k, g2_theta=0.3)
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--sources", type=int, default=10)
+    parser.add_argument("--k", type=int, default=10)
+    parser.add_argument("--only-g2", action="store_true")
+    args = parser.parse_args()
+    lm = TimedHF(SMOL, device="cpu")
+
+    def cost(sources=args.sources, **gen_kwargs):
+        simple_evaluate(
+            model=lm, tasks=[TASK], task_manager=task_manager({"k": args.k}), limit=sources,
+            apply_chat_template=True, gen_kwargs=gen_kwargs, predict_only=True,
+        )  # fmt: skip
+        return lm.cost
+
+    if not args.only_g2:
+        against_plain(cost)
+    batched = cost(g2_theta=0.3)
     lm.one_by_one = True
-    single = cost(2, args.g2_k, g2_theta=0.3)
+    single = cost(20 // args.k or 1, g2_theta=0.3)
     rates = [1e3 * c.seconds / c.drawn for c in (batched, single)]
     print(
         f"\nG2: {rates[0]:.1f} ms a token, and {rates[1]:.1f} one source at a time: "

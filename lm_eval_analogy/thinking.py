@@ -1,4 +1,7 @@
-"""Separating a model's answer from its reasoning."""
+"""Switching a model's reasoning off, and separating its answer from what is left of it."""
+
+TEMPLATE_DEFAULTS = {"enable_thinking": False, "date_string": "26 Jul 2024"}
+"""Chat template arguments: no thinking, and Llama-3.1's fixed date where a template uses today's."""
 
 
 def after_thinking(reply: str | None) -> str:

@@ -133,6 +133,7 @@ def test_the_human_groups_for_scale():
     table = human_table([10], "sentence-transformers/all-MiniLM-L6-v2")
     assert table[["K", "groups"]].to_numpy().tolist() == [[5, 47], [10, 7]]
     assert table["d_total"][0] == pytest.approx(0.88, abs=0.01)
+    assert human_table([10], "sentence-transformers/all-MiniLM-L6-v2").equals(table)  # as cached
 
 
 def test_the_browser_keeps_to_its_budget(monkeypatch):

@@ -7,9 +7,6 @@ from transformers import PreTrainedModel
 
 from lm_eval_analogy.decoding.words import Words
 
-TEMPLATE_DEFAULTS = {"enable_thinking": False, "date_string": "26 Jul 2024"}
-"""Chat template arguments: no thinking, and Llama-3.1's fixed date where a template uses today's."""
-
 
 def default_dtype(on_cpu: bool) -> str:
     """A checkpoint's own precision, except on a CPU, where most have no fast 16-bit products."""

@@ -13,10 +13,11 @@ from lm_eval_analogy.decoding.loop import Stop
 from lm_eval_analogy.decoding.method import Method
 from lm_eval_analogy.decoding.sample import Sample
 from lm_eval_analogy.decoding.sampling import Sampler
-from lm_eval_analogy.decoding.text import TEMPLATE_DEFAULTS, decode_text, default_dtype, end_tokens
+from lm_eval_analogy.decoding.text import decode_text, default_dtype, end_tokens
 from lm_eval_analogy.errors import InputError
 from lm_eval_analogy.judge.oracle import Deliver, Messages, Oracle
 from lm_eval_analogy.log import logger
+from lm_eval_analogy.thinking import TEMPLATE_DEFAULTS
 
 
 class LocalOracle(Oracle):

@@ -22,7 +22,6 @@ from lm_eval_analogy.decoding.randomness import sample_key
 from lm_eval_analogy.decoding.sample import Sample
 from lm_eval_analogy.decoding.sampling import Sampler
 from lm_eval_analogy.decoding.text import (
-    TEMPLATE_DEFAULTS,
     decode_text,
     default_dtype,
     end_tokens,
@@ -36,6 +35,7 @@ from lm_eval_analogy.models.draws import Deliver, Draw, Job
 from lm_eval_analogy.models.guides import answer_in_rounds, guide_prompts
 from lm_eval_analogy.models.processors import import_processor, processor_maker, with_model_defaults
 from lm_eval_analogy.settings import TRUNCATION, Decoding
+from lm_eval_analogy.thinking import TEMPLATE_DEFAULTS
 
 
 def _batch_size(name: str, value: object) -> int | None:

@@ -5,10 +5,10 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from lm_eval_analogy.decoding.text import TEMPLATE_DEFAULTS
 from lm_eval_analogy.errors import ContextError, InputError
 from lm_eval_analogy.exchange import Backend
 from lm_eval_analogy.settings import GENERATION_CONFIG_OFF, STEERING, Decoding
+from lm_eval_analogy.thinking import TEMPLATE_DEFAULTS
 
 
 def is_a(lm: object, *names: str) -> bool:
