@@ -12,7 +12,7 @@ import tempfile
 from pathlib import Path
 
 from benchmarks.common import header, row, run_python
-from lm_eval_analogy.study.presets import PRESETS
+from lm_eval_analogy.presets import PRESETS
 from tests.fabricate import fabricate
 from tests.helpers import write_jsonl
 from tests.scripted import TOPICS, ScriptedServer

@@ -3,7 +3,7 @@
 import torch
 
 from benchmarks.common import alternate
-from lm_eval_analogy.adapters.onednn import packed_linears
+from lm_eval_analogy.decoding.onednn import packed_linears
 
 
 @torch.inference_mode()

@@ -24,7 +24,7 @@ from transformers import (
 from benchmarks.common import SMOL, header, row, run_python, timed
 from benchmarks.floor import floor_seconds
 from lm_eval_analogy import TASKS_DIR
-from lm_eval_analogy.study.harness import task_manager
+from lm_eval_analogy.harness.catalogue import task_manager
 from tests.llama_server import llama_server, write_gguf
 
 TASK = "analogy_analobench_base"

@@ -7,7 +7,7 @@ from benchmarks.common import timed
 if __name__ == "__main__":
     if sys.argv.pop(1) == "ours":
         from lm_eval_analogy.cli import main
-        from lm_eval_analogy.models.hf import AnalogyHF as Model
+        from lm_eval_analogy.harness.hf import AnalogyHF as Model
     else:
         from lm_eval.__main__ import cli_evaluate as main
         from lm_eval.models.huggingface import HFLM as Model

@@ -18,9 +18,10 @@ from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from benchmarks.common import header, row, timed
 from benchmarks.floor import floor_seconds
-from lm_eval_analogy.decoding.decoder import Decoder, free_memory
+from lm_eval_analogy.decoding.engine import Engine
+from lm_eval_analogy.decoding.devices import free_memory
 from lm_eval_analogy.decoding.loop import Stop
-from lm_eval_analogy.decoding.method import Method
+from lm_eval_analogy.decoding.steering import Steering
 from lm_eval_analogy.decoding.sample import Sample
 from lm_eval_analogy.decoding.sampling import Sampler
 
@@ -46,7 +47,7 @@ WORKLOADS = {  # shape, sources, K, shortest and longest prompt
 
 
 @dataclass
-class FixedLengths(Method):
+class FixedLengths(Steering):
     lengths: list = field(default_factory=list)
 
     def choose(self, logits, groups):
@@ -75,7 +76,7 @@ def random_model(shape, device):
 
 def ours(model, prompts, lengths):
     samples = [Sample((prompt,), key) for key, prompt in enumerate(prompts)]
-    Decoder(model).decode(
+    Engine(model).decode(
         samples, FixedLengths(Sampler(0.7), lengths=lengths), Stop(100, frozenset({END}))
     )
     assert [sample.spent for sample in samples] == lengths

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 from lm_eval_analogy.errors import InputError, RunError
 
 if TYPE_CHECKING:
-    from lm_eval_analogy.notebook import load_results, run, score
+    from lm_eval_analogy.api import load_results, run, score
 
 __all__ = ["TASKS_DIR", "InputError", "RunError", "load_results", "run", "score"]
 
@@ -22,7 +22,7 @@ TASKS_DIR = Path(__file__).parent / "tasks"
 
 def __getattr__(name: str) -> Any:
     if name in __all__:
-        return getattr(import_module("lm_eval_analogy.notebook"), name)
+        return getattr(import_module("lm_eval_analogy.api"), name)
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
 
 

@@ -69,7 +69,7 @@ def _score(args: argparse.Namespace) -> None:
 
 
 def _check_judge(args: argparse.Namespace) -> int:
-    from lm_eval_analogy.study.judge_check import describe, run_check
+    from lm_eval_analogy.judge.check_command import describe, run_check
 
     report = run_check(args.metadata, args.output_path, args.limit, args.device)
     print(describe(report))
@@ -77,9 +77,9 @@ def _check_judge(args: argparse.Namespace) -> int:
 
 
 def _sweep(args: argparse.Namespace) -> None:
-    from lm_eval_analogy.study.estimate import estimate
-    from lm_eval_analogy.study.sweep import run_sweep
-    from lm_eval_analogy.study.sweep_config import load_config
+    from lm_eval_analogy.sweeps.estimate import estimate
+    from lm_eval_analogy.sweeps.sweep import run_sweep
+    from lm_eval_analogy.sweeps.config import load_config
 
     config = load_config(args.config, args.metadata, args.limit)
     if args.dry_run:
@@ -89,8 +89,8 @@ def _sweep(args: argparse.Namespace) -> None:
 
 
 def _compare(args: argparse.Namespace) -> None:
-    from lm_eval_analogy.study.compare import compare, describe
-    from lm_eval_analogy.study.results import load_runs
+    from lm_eval_analogy.analysis.compare import compare, describe
+    from lm_eval_analogy.results.reading import load_runs
 
     print(
         describe(
@@ -102,7 +102,7 @@ def _compare(args: argparse.Namespace) -> None:
 
 
 def _report(args: argparse.Namespace) -> None:
-    from lm_eval_analogy.study.report.page import write_report
+    from lm_eval_analogy.report.page import write_report
 
     print(write_report(args.results, args.output_path))
 

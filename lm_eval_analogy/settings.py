@@ -1,8 +1,10 @@
 """The settings that users pass through `--gen_kwargs` and `--metadata`, checked in one place."""
 
 from collections.abc import Iterable, Mapping
+import math
+import os
 from difflib import get_close_matches
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
     BaseModel,
@@ -14,13 +16,22 @@ from pydantic import (
 )
 
 from lm_eval_analogy.errors import InputError
+from lm_eval_analogy.plugins import path_of
 
+TASK_VERSION = 2
+"""Rises whenever the same replies would get other figures, or a built-in prompt changes."""
 MAX_K = 1000
 FEATURIZER = "openai-community/gpt2-large"
 ANSWER_TOKENS = 100
 REASONING_TOKENS = 4096
 TRUNCATION = ("top_k", "top_p", "min_p", "top_n_sigma")
-STEERING = ("g2_theta", "entropy_gate", "loop_depth", "logits_processor")
+SHORTHANDS = {
+    "g2_theta": ("lm_eval_analogy.decoding.g2.G2", "theta"),
+    "entropy_gate": ("lm_eval_analogy.decoding.gate.EntropyGate", "quantile"),
+    "loop_depth": ("lm_eval_analogy.decoding.layer_loop.LayerLoop", "depth"),
+}
+"""Settings that stand for a built-in decoder, and the argument that each gives it."""
+STEERING = (*SHORTHANDS, "logits_processor", "decoder", "decoder_args")
 GENERATION_CONFIG_OFF: dict[str, Any] = {
     "top_k": 0,
     "top_p": 1.0,
@@ -55,6 +66,22 @@ Text = Annotated[str, BeforeValidator(lambda value: value if value is None else 
 Texts = Annotated[
     tuple[str, ...], BeforeValidator(lambda v: [v] if isinstance(v, str) else v or ())
 ]
+Location = Annotated[
+    str, BeforeValidator(lambda v: v if v is None else os.path.expanduser(str(v)))  # noqa: PTH111
+]
+"""A file, a folder or a model's name."""
+ImportPath = Annotated[str, BeforeValidator(path_of), Field(pattern=r"^[\w.]+[.:]\w+$")]
+
+
+def _several(value: object) -> object:
+    if isinstance(value, str):
+        return value.replace("+", " ").replace(",", " ").split()
+    return [value] if callable(value) else value or ()
+
+
+def _off(value: object) -> object:
+    """lm-eval's argument parser may already have turned `none` or `false` into a value."""
+    return "none" if value is None or value is False else str(value).lower()
 
 
 def suggestion(name: str, known: Iterable[str]) -> str:
@@ -67,6 +94,14 @@ def suggestion(name: str, known: Iterable[str]) -> str:
 def check_limit(limit: float | None) -> None:
     if limit is not None and not limit > 0:
         raise InputError("The limit must be a number of sources, or a share between 0 and 1.")
+
+
+def limited(count: int, limit: float | None) -> int:
+    """How many of `count` a limit leaves. One under 1 is a share, rounded up as lm-eval does."""
+    check_limit(limit)
+    if limit is None:
+        return count
+    return math.ceil(count * limit) if limit < 1 else int(limit)
 
 
 class Settings(BaseModel):
@@ -103,7 +138,9 @@ class Decoding(Settings):
     g2_theta: Number | None = Field(default=None, ge=0)
     entropy_gate: Number | None = Field(default=None, ge=0, le=1)
     loop_depth: Number | None = Field(default=None, gt=0, le=1)
-    logits_processor: str | None = Field(default=None, pattern=r"^[\w.]+[.:]\w+$")
+    logits_processor: ImportPath | None = None
+    decoder: ImportPath | None = None
+    decoder_args: dict[str, Any] | None = None
     max_gen_toks: Count | None = Field(default=None, ge=1)
     until: Texts = ()
 
@@ -121,13 +158,24 @@ class Decoding(Settings):
         for alias in ("max_new_tokens", "max_tokens"):
             if alias in values:
                 values["max_gen_toks"] = values.pop(alias)
+        for name in [name for name in values if name.startswith("decoder.")]:
+            argument = {name.removeprefix("decoder."): values.pop(name)}
+            values["decoder_args"] = (values.get("decoder_args") or {}) | argument
         return values
 
     @model_validator(mode="after")
     def _check_combination(self) -> Self:
         if self.entropy_gate is not None and (others := self.given(["g2_theta", "loop_depth"])):
             raise ValueError(f"entropy_gate cannot be combined with {next(iter(others))}: drop one")
+        if self.decoder_args and not self.decoder:
+            raise ValueError("a decoder's arguments need decoder=MODULE.CLASS")
         return self
+
+    def decoders(self) -> list[tuple[str, dict[str, Any]]]:
+        """The import path and the arguments of each decoder that these settings ask for."""
+        named = [(self.decoder, self.decoder_args or {})] if self.decoder else []
+        given = self.given(SHORTHANDS)
+        return [(SHORTHANDS[n][0], {SHORTHANDS[n][1]: value}) for n, value in given.items()] + named
 
     def given(self, names: Iterable[str]) -> dict[str, Any]:
         """Those of the named settings that change the samples."""
@@ -149,17 +197,21 @@ class Decoding(Settings):
 
 class TaskSettings(Settings):
     k: Count = Field(default=10, ge=1, le=MAX_K)
-    data_file: Text | None = None
+    data_file: Location | None = None
     data_column: Text | None = None
-    embedding_model: Text = "sentence-transformers/all-MiniLM-L6-v2"
+    prompt_file: Location | None = None
+    metrics: Annotated[tuple[ImportPath, ...], BeforeValidator(_several)] = ()
+    embedding_model: Location | None = None
+    """None leaves the choice to the sources' language."""
     model_defaults: bool = False
+    judge: Annotated[Literal["builtin", "none"], BeforeValidator(_off)] = "builtin"
     judge_model: Text | None = None
     judge_base_url: str | None = None
     judge_api_key_env: str | None = None
     judge_concurrency: Count = Field(default=16, ge=1, le=1024)
     judge_timeout: Number = Field(default=300, gt=0)
-    judge_pretrained: Text | None = None
-    judge_prompts: Text | None = None
+    judge_pretrained: Location | None = None
+    judge_prompts: Location | None = None
     model_label: Text | None = None
     method_label: Text | None = None
 
@@ -169,10 +221,13 @@ class TaskSettings(Settings):
             raise ValueError("give judge_model or judge_pretrained, not both")
         if not self.judge_model and (self.judge_base_url or self.judge_api_key_env):
             raise ValueError("judge_base_url and judge_api_key_env need judge_model")
-        if self.judge_prompts and not self.has_judge:
+        if self.judge_prompts and not self.named_judge:
             raise ValueError("judge_prompts needs judge_model or judge_pretrained")
+        if self.named_judge and "judge" in self.model_fields_set:
+            raise ValueError(f"judge={self.judge} contradicts the judge {self.named_judge}")
         return self
 
     @property
-    def has_judge(self) -> bool:
-        return bool(self.judge_model or self.judge_pretrained)
+    def named_judge(self) -> str | None:
+        """The user's own judge, which replaces the built-in one."""
+        return self.judge_model or self.judge_pretrained

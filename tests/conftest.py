@@ -41,7 +41,7 @@ def tiny(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def embed():
-    from lm_eval_analogy.adapters.embedder import load_embedder
+    from lm_eval_analogy.encoders.embedder import load_embedder
     from lm_eval_analogy.settings import TaskSettings
 
     return load_embedder(TaskSettings().embedding_model, "cpu")

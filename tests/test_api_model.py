@@ -17,11 +17,11 @@ from pathlib import Path
 import pytest
 
 from lm_eval_analogy import InputError
-from lm_eval_analogy.adapters import transport
-from lm_eval_analogy.adapters.client import PATIENCE
-from lm_eval_analogy.adapters.folders import cache_folder
-from lm_eval_analogy.adapters.keys import key_for
-from lm_eval_analogy.adapters.store import Store
+from lm_eval_analogy.hosted import transport
+from lm_eval_analogy.hosted.client import PATIENCE
+from lm_eval_analogy.storage.folders import cache_folder
+from lm_eval_analogy.hosted.keys import key_for
+from lm_eval_analogy.storage.store import Store
 from tests.helpers import COMMAND, ROOT, figures, metadata, replies, results, samples
 from tests.llama_server import free_port, llama_server, write_gguf
 from tests.scripted import FAULTS, default_reply, kind_of
@@ -160,7 +160,7 @@ def test_mostly_empty_replies_withhold_the_figures(run_api, server, empty):
 
 @pytest.mark.usefixtures("real_data")
 def test_a_withheld_member_withholds_its_group(run_api, server):
-    from lm_eval_analogy.tasks.data import load_sources
+    from lm_eval_analogy.data.datasets import load_sources
 
     silent = load_sources("ma")[:4]
     server.script(

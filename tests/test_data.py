@@ -8,7 +8,7 @@ from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 import pytest
 
 from lm_eval_analogy.errors import RunError
-from lm_eval_analogy.study.harness import task_manager
+from lm_eval_analogy.harness.catalogue import task_manager
 from lm_eval_analogy.tasks import data
 
 

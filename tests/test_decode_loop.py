@@ -8,9 +8,9 @@ import torch
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
 from lm_eval_analogy.decoding import loop
-from lm_eval_analogy.decoding.decoder import Decoder
+from lm_eval_analogy.decoding.engine import Engine
 from lm_eval_analogy.decoding.loop import Stop
-from lm_eval_analogy.decoding.method import Method
+from lm_eval_analogy.decoding.steering import Steering
 from lm_eval_analogy.decoding.runner import UnsupportedModelError
 from lm_eval_analogy.decoding.sampling import Sampler
 from lm_eval_analogy.decoding.support import Recorder
@@ -24,7 +24,7 @@ def assert_matches_uncached(
     model, samples, stop=STOP, temperature=0.5, atol=2e-4, reference=None, **options
 ):
     recorder = Recorder(Sampler(temperature), loop_block=options.pop("loop_block", None))
-    Decoder(model, **options).decode(samples, recorder, stop)
+    Engine(model, **options).decode(samples, recorder, stop)
     for sample in samples:
         (prompt,) = sample.contexts
         expected = uncached(reference or model, [*prompt, *sample.tokens])[len(prompt) - 1 :]
@@ -35,7 +35,7 @@ def assert_matches_uncached(
 
 def texts(model, seed=0, method=None, **options):
     samples = samples_for(prompts(), k=5, seed=seed)
-    Decoder(model, **options).decode(samples, method or Method(Sampler(0.7)), STOP)
+    Engine(model, **options).decode(samples, method or Steering(Sampler(0.7)), STOP)
     return [sample.tokens for sample in samples]
 
 
@@ -107,15 +107,15 @@ def test_a_seed_gives_the_same_samples_at_any_batch_size(device):
 @pytest.mark.parametrize("batch_size", [None, 2])
 def test_each_prompt_and_their_common_start_are_computed_once(passes, batch_size):
     contexts = prompts((3, 9, 23), shared=(1, 5, 6, 7))
-    Decoder(tiny_model("Llama"), batch_size).decode(
-        samples_for(contexts, 5), Method(Sampler()), STOP
+    Engine(tiny_model("Llama"), batch_size).decode(
+        samples_for(contexts, 5), Steering(Sampler()), STOP
     )
     assert sum(count for count, prefill in passes if prefill) == 4 + 2 + 8 + 22
 
 
 def test_finished_and_identical_rows_cost_nothing(passes):
     samples = samples_for(prompts(), k=6)
-    Decoder(tiny_model("Llama")).decode(samples, Method(Sampler(0.3)), STOP)
+    Engine(tiny_model("Llama")).decode(samples, Steering(Sampler(0.3)), STOP)
     distinct = {(s.contexts, tuple(s.tokens[:n])) for s in samples for n in range(s.spent)}
     assert sum(count for count, prefill in passes if not prefill) == len(distinct)
     assert len(distinct) < sum(sample.spent for sample in samples)
@@ -155,7 +155,7 @@ def test_running_out_of_memory_with_one_row_is_an_error():
 @pytest.mark.parametrize("interrupt", [False, True])
 def test_the_model_is_left_as_it_was(interrupt):
     @dataclass
-    class Interrupted(Method):
+    class Interrupted(Steering):
         def choose(self, logits, groups):
             if interrupt and groups[0][0].spent == 3:
                 raise KeyboardInterrupt
@@ -183,7 +183,7 @@ def test_the_model_is_left_as_it_was(interrupt):
 def test_a_model_spread_over_devices_gives_the_same_samples(tmp_path):
     accelerate = pytest.importorskip("accelerate")
     model = tiny_model("Llama")
-    method = Method(Sampler(0.7), loop_block=2)
+    method = Steering(Sampler(0.7), loop_block=2)
     expected = texts(model, method=method)
     first, second = (0, 1) if torch.cuda.device_count() > 1 else ("cpu", "disk")
     places = {"model.embed_tokens": first, "model.rotary_emb": first, "model.layers.0": first}
@@ -217,14 +217,14 @@ def test_other_attention_architectures_are_right_too(name, overrides):
 )
 def test_an_architecture_that_the_loop_cannot_run_is_refused(name, overrides):
     with pytest.raises(UnsupportedModelError, match="--model hf"):
-        Decoder(tiny_model(name, **overrides))
+        Engine(tiny_model(name, **overrides))
 
 
 def test_a_model_that_mixes_tokens_outside_attention_fails_the_trial():
     model = tiny_model("Olmo2")
     model.model.layers[0].mlp.register_forward_hook(lambda module, args, output: output.cumsum(1))
     with pytest.raises(UnsupportedModelError, match="differed"):
-        Decoder(model)
+        Engine(model)
 
 
 def test_a_prompt_past_the_context_is_refused_before_any_work(passes):

@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from lm_eval_analogy.exchange import Reply
+from lm_eval_analogy.records import Reply
 from lm_eval_analogy.filters.clean import CleanFilter, clean
 from lm_eval_analogy.filters.lists import ListFilter, split_list
 

@@ -5,7 +5,7 @@ import pytest
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
 import lm_eval_analogy as analogy
-from lm_eval_analogy.study.harness import task_manager
+from lm_eval_analogy.harness.catalogue import task_manager
 from tests.conftest import SMOL
 from tests.helpers import ROOT, figures, replies
 

@@ -5,12 +5,12 @@ from pathlib import Path
 import pandas as pd
 import pytest
 
-from lm_eval_analogy.study import analyses
-from lm_eval_analogy.study.humans import human_table
-from lm_eval_analogy.study.leaderboard import latest, make_boards
-from lm_eval_analogy.study.report import browser
-from lm_eval_analogy.study.report.page import write_report
-from lm_eval_analogy.study.results import Samples, load_runs
+from lm_eval_analogy.analysis import analyses
+from lm_eval_analogy.analysis.humans import human_table
+from lm_eval_analogy.analysis.leaderboard import latest, make_boards
+from lm_eval_analogy.report import browser
+from lm_eval_analogy.report.page import write_report
+from lm_eval_analogy.results.reading import Samples, load_runs
 from tests.fabricate import fabricate
 from tests.helpers import ROOT
 

@@ -13,8 +13,8 @@ import pytest
 from lm_eval.api.instance import Instance
 from lm_eval.loggers import EvaluationTracker
 
-from lm_eval_analogy.decoding.decoder import Decoder
-from lm_eval_analogy.models.hf import AnalogyHF
+from lm_eval_analogy.decoding.engine import Engine
+from lm_eval_analogy.harness.hf import AnalogyHF
 from tests.conftest import SMOL
 from tests.helpers import COMMAND, ROOT, figures, metadata, newest, replies, results, samples
 from tests.llama_server import free_port
@@ -22,7 +22,7 @@ from tests.llama_server import free_port
 
 @pytest.fixture
 def no_generation(monkeypatch):
-    monkeypatch.setattr(Decoder, "_decode", lambda *args: pytest.fail("generation began"))
+    monkeypatch.setattr(Engine, "_decode", lambda *args: pytest.fail("generation began"))
 
 
 def test_a_real_model_gets_a_figure_and_lm_evals_files(cli):
@@ -265,7 +265,7 @@ def test_the_documented_logits_processor(run_tiny, tmp_path, monkeypatch):
 
 
 def test_a_local_judge_loads_after_our_model_is_gone(run_tiny, tiny, monkeypatch):
-    models, init = [], Decoder.__init__
+    models, init = [], Engine.__init__
 
     def watched(self, model, *args, **kwargs):
         assert all(
@@ -274,7 +274,7 @@ def test_a_local_judge_loads_after_our_model_is_gone(run_tiny, tiny, monkeypatch
         models.append(model)
         init(self, model, *args, **kwargs)
 
-    monkeypatch.setattr(Decoder, "__init__", watched)
+    monkeypatch.setattr(Engine, "__init__", watched)
     run_tiny("--limit", 2, meta=f"k=2,judge_pretrained={tiny}").refused(
         "withheld", "check-judge", code=0
     )

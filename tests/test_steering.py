@@ -6,12 +6,12 @@ import numpy as np
 import pytest
 import torch
 
-from lm_eval_analogy.decoding.decoder import Decoder
+from lm_eval_analogy.decoding.engine import Engine
 from lm_eval_analogy.decoding.g2 import G2, pick_guides
 from lm_eval_analogy.decoding.gate import EntropyGate
 from lm_eval_analogy.decoding.layer_loop import block_at, divergence
 from lm_eval_analogy.decoding.loop import Stop
-from lm_eval_analogy.decoding.method import Method
+from lm_eval_analogy.decoding.steering import Steering
 from lm_eval_analogy.decoding.randomness import derive
 from lm_eval_analogy.decoding.sample import Sample
 from lm_eval_analogy.decoding.sampling import Sampler
@@ -132,7 +132,7 @@ def test_g2_equals_its_definition(name, device):
     # A sharper model, so that the entropy falls on both sides of the threshold.
     model.register_forward_hook(lambda module, args, output: output.logits.mul_(12) is None or None)
     method, guided = SpiedG2(SAMPLER, theta=0.3), set()
-    Decoder(model, batch_size=4).decode(samples, method, STOP)
+    Engine(model, batch_size=4).decode(samples, method, STOP)
     for sample in samples:
 
         def logits_after(tokens, sample=sample):
@@ -152,8 +152,8 @@ def test_g2_equals_its_definition(name, device):
 def test_g2_at_theta_zero_is_plain_sampling():
     model, guided = tiny_model("Llama"), guided_samples()
     plain = [Sample(sample.contexts[:1], sample.key) for sample in guided]
-    Decoder(model).decode(guided, G2(SAMPLER, theta=0), STOP)
-    Decoder(model).decode(plain, Method(SAMPLER), STOP)
+    Engine(model).decode(guided, G2(SAMPLER, theta=0), STOP)
+    Engine(model).decode(plain, Steering(SAMPLER), STOP)
     assert [s.tokens for s in guided] == [s.tokens for s in plain]
 
 
@@ -201,7 +201,7 @@ def test_the_gate_equals_its_definition(name, device):
     for sample in samples:
         sample.source = "".join(PIECES[:30:5])
     method = SpiedGate(SAMPLER, loop_block=3, quantile=0.9, words=WORDS)
-    Decoder(model, batch_size=7).decode(samples, method, STOP)
+    Engine(model, batch_size=7).decode(samples, method, STOP)
     for sample in samples:
         tokens, seen, position = gate_slowly(model, sample, 0.9)
         assert (sample.tokens, sample.gate_position, sample.spent) == (tokens, position, len(seen))

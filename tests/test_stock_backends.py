@@ -11,7 +11,7 @@ from lm_eval.api.model import LM
 
 from lm_eval_analogy import TASKS_DIR, InputError
 from lm_eval_analogy.models.base import TextOnly
-from lm_eval_analogy.study.harness import task_manager
+from lm_eval_analogy.harness.catalogue import task_manager
 from tests.helpers import ROOT, figures, metadata, newest, replies
 
 

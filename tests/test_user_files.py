@@ -11,9 +11,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from lm_eval_analogy import InputError
-from lm_eval_analogy.adapters import tables
-from lm_eval_analogy.tasks.data import in_order
-from lm_eval_analogy.tasks.user_files import read_generations, read_sentences
+from lm_eval_analogy.data import tables
+from lm_eval_analogy.data.datasets import in_order
+from lm_eval_analogy.data.generations import read_generations, read_sentences
 from tests.helpers import figures, results, samples
 
 SENTENCES = ["When it rains, it pours; café.", '"Stop," she said.', "NA", "null", "007", "=SUM(A1)"]

@@ -1,122 +1,69 @@
-"""The entry to the decode loop: prepares the model, orders the work and survives a full device."""
+"""The interface of a decoder: all the places where sampling can be steered."""
 
-import gc
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
-from itertools import groupby
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import torch
-from transformers import PreTrainedModel
 
-from lm_eval_analogy.adapters.onednn import packed_linears
-from lm_eval_analogy.decoding.loop import Loop, Stop
-from lm_eval_analogy.decoding.method import Method
-from lm_eval_analogy.decoding.runner import PACKED, attention_by
 from lm_eval_analogy.decoding.sample import Sample
-from lm_eval_analogy.decoding.support import check_supported, context_limit, is_tested
-from lm_eval_analogy.errors import ContextError, InputError, RunError
-from lm_eval_analogy.log import logger
+from lm_eval_analogy.decoding.sampling import Sampler
+
+if TYPE_CHECKING:
+    from transformers import PreTrainedModel
+
+Groups = Sequence[Sequence[Sample]]
+"""For each row of a batch, the samples whose contexts and tokens are identical so far."""
 
 
-def _length(sample: Sample) -> int:
-    return max(map(len, sample.contexts))
+@dataclass(frozen=True)
+class Turn:
+    """One answer that is about to be made."""
 
-
-def _kind(sample: Sample) -> tuple[int, int]:
-    """Samples of one kind share a loop. A very long prompt would size every block of its loop."""
-    return len(sample.contexts), max(_length(sample), 256).bit_length()
+    source: str
+    message: str
+    """The user's message that asks for it."""
+    earlier: dict[int, str]
+    """The source's earlier analogies by their index, if the decoder works `in_turns`."""
+    embed: Callable[[Sequence[str]], Any]
+    """Texts to normalised embeddings, a row for each."""
+    notes: dict[str, Any] = field(default_factory=dict)
+    """What is put here is logged with the answer."""
 
 
 class Decoder:
-    """`batch_size` is the number of samples in flight. By default it is fitted to the memory."""
+    """Override what you need. The constructor's keywords are the decoder's arguments."""
 
-    def __init__(
-        self,
-        model: PreTrainedModel,
-        batch_size: int | None = None,
-        max_batch_size: int | None = None,
-        max_length: int | None = None,
-    ) -> None:
-        check_supported(model)
-        self.model = model
-        self.max_length = min(filter(None, (max_length, context_limit(model))), default=None)
-        self._batch_size, self._max_batch_size = batch_size, max_batch_size
-        self._ready = False
+    in_turns: ClassVar[bool] = False
+    """Make a source's answers one after another, so that each can see the earlier ones."""
+    loop_block: int | None = None
+    """A block, counted from 1, that runs twice."""
 
-    def fits(self, prompt_tokens: int, max_tokens: int) -> bool:
-        return self.max_length is None or prompt_tokens + max_tokens <= self.max_length
+    def start(self, model: "PreTrainedModel", tokenizer: Any) -> None:
+        """Called before any sampling. Raise `InputError` for a model that cannot be steered."""
 
-    def check_fits(self, prompt_tokens: int, max_tokens: int) -> None:
-        if not self.fits(prompt_tokens, max_tokens):
-            raise ContextError(prompt_tokens, max_tokens, self.max_length)
+    def contexts(self, turn: Turn) -> Sequence[str]:
+        """Further user messages. Each gets the chat template, and is fed the same new tokens."""
+        return ()
 
-    @contextmanager
-    def ready(self) -> Iterator[None]:
-        """Keep the model prepared over several calls of `decode`. Afterwards it is as it was."""
-        with ExitStack() as stack:
-            if not self._ready:
-                stack.callback(setattr, self, "_ready", False)
-                self._ready = True
-                stack.enter_context(attention_by(self.model, PACKED))
-                if is_tested(self.model):
-                    stack.enter_context(packed_linears(self.model))
-            yield
+    def steer(self, logits: torch.Tensor, groups: Groups) -> torch.Tensor:
+        """From [rows, contexts, vocabulary], the prompt's first, to the [rows, vocabulary] to draw
+        from. Temperature and the truncation rules come afterwards."""
+        return logits[:, 0]
 
-    def decode(
-        self,
-        samples: Sequence[Sample],
-        method: Method,
-        stop: Stop,
-        on_finished: Callable[[list[Sample]], None] | None = None,
-    ) -> None:
-        """Complete the samples in place, and hand them to `on_finished` as they end."""
-        for sample in samples:
-            if not all(sample.contexts):
-                raise InputError("A prompt is empty. Give the model at least one token.")
-            self.check_fits(_length(sample), stop.max_tokens)
-        ordered = sorted(samples, key=lambda s: (_kind(s), _length(s), s.contexts), reverse=True)
-        with self.ready(), torch.inference_mode():
-            for _, kind in groupby(ordered, _kind):
-                self._decode(dict.fromkeys(kind), method, stop, on_finished)
+    def sampler(self, sample: Sample, usual: Sampler) -> Sampler:
+        """The rules under which this sample's next token is drawn."""
+        return usual
 
-    def _decode(
-        self,
-        pending: dict[Sample, None],
-        method: Method,
-        stop: Stop,
-        on_finished: Callable[[list[Sample]], None] | None,
-    ) -> None:
-        while pending:
-            loop = Loop(
-                self.model, list(pending), method, stop, self._batch_size, self._max_batch_size
-            )
-            steps = loop.run()
-            try:
-                for finished in steps:
-                    for sample in finished:
-                        del pending[sample]
-                    if on_finished:
-                        on_finished(finished)
-                return
-            except RuntimeError as error:
-                if not isinstance(error, torch.OutOfMemoryError) and "allocate" not in str(error):
-                    raise
-                if loop.size == 1:
-                    raise RunError(
-                        "The device is out of memory with one sample in flight. Lower "
-                        "max_gen_toks, or spread the model with parallelize=True."
-                    ) from error
-            finally:
-                steps.close()
-            self._max_batch_size = loop.size // 2
-            logger.warning("Out of memory: going on with %d samples at a time.", loop.size // 2)
-            del loop, steps
-            free_memory()
-            for sample in pending:
-                sample.restart()
+    def looped(self, sample: Sample) -> bool:
+        """Whether the sample's next token comes from the looped model. This may vary only when
+        the last block is looped, since no later block's cache depends on that one."""
+        return True
 
+    def revise(self, sample: Sample) -> bool:
+        """Called on a complete answer. To go on, cut `sample.tokens` back and return True."""
+        return False
 
-def free_memory() -> None:
-    gc.collect()
-    if torch.cuda.is_available():
-        torch.cuda.empty_cache()
+    def notes(self, sample: Sample) -> dict[str, Any]:
+        """What to log with a finished answer."""
+        return {}

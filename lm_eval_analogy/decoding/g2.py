@@ -7,26 +7,41 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from lm_eval_analogy.decoding.method import Groups, Method
+from lm_eval_analogy.decoding.decoder import Decoder, Groups, Turn
 from lm_eval_analogy.decoding.sampling import entropy
 
 MIN_ENTROPY = 0.1
 MAX_LISTED = 3
+_ASKS = (
+    "Give a new answer that is different from every earlier answer.",
+    "Give an answer that is a copy of an earlier answer.",
+)
 
 
 @dataclass
-class G2(Method):
+class G2(Decoder):
     """A guided sample has three contexts: the prompt, the differ guide and the copy guide."""
 
-    theta: float = 0.0
+    theta: float
+    in_turns = True
 
-    def choose(self, logits: torch.Tensor, groups: Groups) -> list[int]:
-        if len(logits) > len(groups):
-            plain, differ, copy = logits.view(len(groups), 3, -1).unbind(1)
-            strength = self.theta * (entropy(plain) >= MIN_ENTROPY)
-            push = (differ.float() - copy).nan_to_num_(0.0, 0.0, 0.0)
-            logits = push.mul_(strength[:, None]).add_(plain)
-        return super().choose(logits, groups)
+    def contexts(self, turn: Turn) -> Sequence[str]:
+        """The ask comes last, so that the two guides share all before it."""
+        indices, answers = list(turn.earlier), list(turn.earlier.values())
+        picked = pick_guides(turn.embed(answers)) if answers else []
+        turn.notes["guided_by"] = [indices[i] for i in picked]
+        if not picked:
+            return ()
+        opening = turn.message.removesuffix("Answer:").rstrip()
+        listed = "".join(f"- {' '.join(answers[i].split())}\n" for i in picked)
+        return [f"{opening}\nEarlier answers:\n{listed}{ask}\nAnswer:" for ask in _ASKS]
+
+    def steer(self, logits: torch.Tensor, groups: Groups) -> torch.Tensor:
+        if logits.shape[1] == 1:
+            return logits[:, 0]
+        plain, differ, copy = logits.unbind(1)
+        strength = self.theta * (entropy(plain) >= MIN_ENTROPY)
+        return (differ - copy).nan_to_num_(0.0, 0.0, 0.0).mul_(strength[:, None]).add_(plain)
 
 
 def pick_guides(embeddings: Sequence[NDArray[np.float32]]) -> list[int]:

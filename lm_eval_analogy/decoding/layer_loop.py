@@ -10,7 +10,9 @@ import torch
 from torch import nn
 from transformers import PreTrainedModel
 
+from lm_eval_analogy.decoding.decoder import Decoder
 from lm_eval_analogy.decoding.runner import UnsupportedModelError, input_device
+from lm_eval_analogy.decoding.sample import Sample
 
 
 def block_at(depth: float, layers: int) -> int:
@@ -24,6 +26,19 @@ def blocks(model: PreTrainedModel) -> nn.ModuleList:
         if isinstance(module, nn.ModuleList) and len(module) == layers:
             return module
     raise UnsupportedModelError("its blocks are not in one list, so none can be looped")
+
+
+@dataclass
+class LayerLoop(Decoder):
+    """The block at this share of the model's depth runs twice at every position."""
+
+    depth: float
+
+    def start(self, model: PreTrainedModel, tokenizer: Any) -> None:
+        self.loop_block = block_at(self.depth, len(blocks(model)))
+
+    def notes(self, sample: Sample) -> dict[str, Any]:
+        return {"loop_block": self.loop_block}
 
 
 @dataclass

@@ -11,7 +11,7 @@ from transformers import PreTrainedModel
 from lm_eval_analogy.decoding.attention import Indices, Step
 from lm_eval_analogy.decoding.cache import PAGE, Block, Level, pages_for
 from lm_eval_analogy.decoding.layer_loop import looped
-from lm_eval_analogy.decoding.method import Method
+from lm_eval_analogy.decoding.steering import Steering
 from lm_eval_analogy.decoding.prefixes import LEVELS, Piece, Prefixes
 from lm_eval_analogy.decoding.runner import forward
 from lm_eval_analogy.decoding.sample import Sample, Tokens
@@ -59,12 +59,12 @@ class Loop:
         self,
         model: PreTrainedModel,
         samples: Sequence[Sample],
-        method: Method,
+        steering: Steering,
         stop: Stop,
         size: int | None = None,
         max_size: int | None = None,
     ) -> None:
-        self._model, self._method, self._stop = model, method, stop
+        self._model, self._steering, self._stop = model, steering, stop
         self._queue = deque(samples)
         self._prefixes = Prefixes(samples)
         self._blocks: dict[Piece, Block] = {}
@@ -89,13 +89,13 @@ class Loop:
 
     def run(self) -> Generator[list[Sample], None, None]:
         """Yield the samples that each step completes."""
-        with looped(self._model, self._method.loop_block) as selection:
+        with looped(self._model, self._steering.looping.loop_block) as selection:
             while self._queue or self._branches:
                 selection.tokens = ()
                 self._admit()
-                if self._method.loop_block is not None:
+                if self._steering.looping.loop_block is not None:
                     selection.tokens = [
-                        self._method.looped(branch.samples[0])
+                        self._steering.looping.looped(branch.samples[0])
                         for branch in self._branches
                         for _ in branch.rows
                     ]
@@ -186,7 +186,7 @@ class Loop:
         ]
         step = Step(np.array(positions), [*self._shared_tables(rows), (self._pages, table)])
         logits = forward(self._model, tokens, step)
-        return self._method.choose(logits, [branch.samples for branch in self._branches])
+        return self._steering.choose(logits, [branch.samples for branch in self._branches])
 
     def _advance(self, tokens: list[int]) -> list[Sample]:
         """Give each sample its token, split the branches that diverged, and retire what ended."""
@@ -199,7 +199,7 @@ class Loop:
                 token = next(chosen)
                 if not self._append(sample, token):
                     heirs.setdefault(token, []).append(sample)
-                elif self._method.revise(sample):
+                elif self._steering.revise(sample):
                     rolled_back.append([sample])
                 else:
                     finished.append(sample)

@@ -87,8 +87,8 @@ def input_device(model: PreTrainedModel) -> torch.device:
 
 
 @torch.inference_mode()
-def forward(model: PreTrainedModel, tokens: Sequence[int], step: Step, keep: int = 0) -> Any:
-    """The logits [tokens, vocabulary] of the last `keep` tokens, or of all of them."""
+def run(model: PreTrainedModel, tokens: Sequence[int], step: Step, **options: Any) -> Any:
+    """The model's output for one pass."""
     inputs = torch.tensor([tokens, step.positions.tolist()], device=input_device(model))
     reset = _step.set(step)
     try:
@@ -98,7 +98,12 @@ def forward(model: PreTrainedModel, tokens: Sequence[int], step: Step, keep: int
             # Without a mask, transformers looks for packed sequences and waits for the device.
             attention_mask=torch.ones_like(inputs[:1], dtype=torch.bool),
             use_cache=False,
-            logits_to_keep=keep,
-        ).logits[0]
+            **options,
+        )
     finally:
         _step.reset(reset)
+
+
+def forward(model: PreTrainedModel, tokens: Sequence[int], step: Step, keep: int = 0) -> Any:
+    """The logits [tokens, vocabulary] of the last `keep` tokens, or of all of them."""
+    return run(model, tokens, step, logits_to_keep=keep).logits[0]

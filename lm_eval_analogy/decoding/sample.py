@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from typing import Any
 
 import torch
 
@@ -17,19 +18,17 @@ class Sample:
     key: int
     """Fixes the sample's randomness."""
     source: str = ""
-    """The sentence that it answers, for methods that look at words."""
+    """The sentence that it answers, for decoders that look at words."""
 
     tokens: list[int] = field(default_factory=list)
     """The answer so far, without an end token."""
     spent: int = 0
     """Tokens drawn, end tokens and discarded drafts included."""
     truncated: bool = False
-    entropies: list[float] = field(default_factory=list)
-    gate_position: int | None = None
-    draft: list[int] = field(default_factory=list)
-    """The answer that the entropy gate rolled back."""
+    state: dict[str, Any] = field(default_factory=dict)
+    """For a decoder's own use."""
     processors: list[Processor] = field(default_factory=list)
 
     def restart(self) -> None:
-        self.tokens, self.entropies, self.draft, self.processors = [], [], [], []
-        self.spent, self.truncated, self.gate_position = 0, False, None
+        self.tokens, self.state, self.processors = [], {}, []
+        self.spent, self.truncated = 0, False

@@ -6,7 +6,8 @@ import torch
 from transformers import PreTrainedModel
 
 from lm_eval_analogy.decoding.loop import Loop, Stop
-from lm_eval_analogy.decoding.method import Groups, Method
+from lm_eval_analogy.decoding.decoder import Groups
+from lm_eval_analogy.decoding.steering import Steering
 from lm_eval_analogy.decoding.runner import (
     PACKED,
     UnsupportedModelError,
@@ -36,7 +37,7 @@ def context_limit(model: PreTrainedModel) -> int | None:
 
 
 @dataclass
-class Recorder(Method):
+class Recorder(Steering):
     """Plain sampling that keeps the logits behind each token."""
 
     logits: dict[Sample, list[torch.Tensor]] = field(default_factory=dict)

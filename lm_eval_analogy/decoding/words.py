@@ -31,13 +31,13 @@ class Words:
 
     def __init__(self, decode: Callable[[Sequence[int]], str], pieces: Sequence[str]) -> None:
         """`pieces` holds each token's text as it reads after another token."""
-        self._decode = decode
+        self.decode = decode
         self._bare = torch.tensor([piece.isalpha() for piece in pieces])
         self._spaced = torch.tensor([piece[:1] == " " and piece[1:].isalpha() for piece in pieces])
 
     def initials(self, before: Sequence[int]) -> torch.Tensor:
         """A mask of the alphabetic tokens that would begin a word after these tokens."""
-        opens = _OPENING.search(self._decode(before))
+        opens = _OPENING.search(self.decode(before))
         return self._spaced | self._bare if opens else self._spaced
 
     def domain_word(self, tokens: Sequence[int], position: int, source: str) -> str | None:
@@ -46,7 +46,7 @@ class Words:
         initials = self.initials(tokens[:position])
         if tokens[position] >= len(initials) or not initials[tokens[position]]:
             return None
-        match = _WORD.search(self._decode(tokens[position:]))
+        match = _WORD.search(self.decode(tokens[position:]))
         if not match or not match[0].isalpha():
             return None
         word = match[0].casefold()

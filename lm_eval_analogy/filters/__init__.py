@@ -1,1 +1,1 @@
-"""lm-eval filters: raw responses to K clean analogies."""
+"""From a raw reply to the analogies in it."""

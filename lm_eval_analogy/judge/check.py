@@ -9,7 +9,7 @@ import numpy as np
 from scipy.stats import rankdata
 from sklearn.metrics import adjusted_rand_score
 
-from lm_eval_analogy.exchange import Embed
+from lm_eval_analogy.records import Embed
 from lm_eval_analogy.judge.judge import Judge, Pair
 
 MIN_USABLE = 0.9

@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from lm_eval_analogy.adapters.client import ChatClient, Completion, Question
-from lm_eval_analogy.adapters.transport import RejectedError
+from lm_eval_analogy.hosted.client import ChatClient, Completion, Question
+from lm_eval_analogy.hosted.transport import RejectedError
 from lm_eval_analogy.judge.oracle import Deliver, Messages, Oracle
 from lm_eval_analogy.log import logger
 from lm_eval_analogy.settings import REASONING_TOKENS, Decoding, TaskSettings

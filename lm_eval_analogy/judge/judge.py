@@ -7,7 +7,7 @@ from lm_eval_analogy.judge.parsing import parse_clusters, parse_domains, parse_s
 from lm_eval_analogy.judge.prompts import Prompts
 from lm_eval_analogy.metrics.judged import Verdicts
 from lm_eval_analogy.settings import TaskSettings
-from lm_eval_analogy.thinking import after_thinking
+from lm_eval_analogy.filters.reasoning import after_thinking
 
 Pair = tuple[str, str]
 _SCORE_TOKENS = 16

@@ -7,17 +7,18 @@ from typing import Any
 import torch
 from transformers import AutoConfig, AutoModelForCausalLM, AutoTokenizer
 
-from lm_eval_analogy.adapters.folders import stamp
-from lm_eval_analogy.decoding.decoder import Decoder, free_memory
+from lm_eval_analogy.storage.folders import stamp
+from lm_eval_analogy.decoding.engine import Engine
+from lm_eval_analogy.decoding.devices import free_memory
 from lm_eval_analogy.decoding.loop import Stop
-from lm_eval_analogy.decoding.method import Method
+from lm_eval_analogy.decoding.steering import Steering
 from lm_eval_analogy.decoding.sample import Sample
 from lm_eval_analogy.decoding.sampling import Sampler
 from lm_eval_analogy.decoding.text import decode_text, default_dtype, end_tokens
 from lm_eval_analogy.errors import InputError
 from lm_eval_analogy.judge.oracle import Deliver, Messages, Oracle
 from lm_eval_analogy.log import logger
-from lm_eval_analogy.thinking import TEMPLATE_DEFAULTS
+from lm_eval_analogy.filters.reasoning import TEMPLATE_DEFAULTS
 
 
 class LocalOracle(Oracle):
@@ -29,7 +30,7 @@ class LocalOracle(Oracle):
         self._device = torch.device(device or ("cuda" if torch.cuda.is_available() else "cpu"))
         self._dtype = default_dtype(on_cpu=self._device.type == "cpu")
         self._make_room = make_room
-        self._decoder: Decoder | None = None
+        self._engine: Engine | None = None
         try:
             config = AutoConfig.from_pretrained(name)
             self._tokenizer: Any = AutoTokenizer.from_pretrained(name)
@@ -45,28 +46,28 @@ class LocalOracle(Oracle):
         ]
 
     def _answer(self, questions: dict[str, Messages], max_tokens: int, deliver: Deliver) -> None:
-        if self._decoder is None:
+        if self._engine is None:
             self._make_room()
             model = AutoModelForCausalLM.from_pretrained(
                 self.name, dtype=self._dtype, device_map={"": self._device}
             )
-            self._decoder = Decoder(model)
+            self._engine = Engine(model)
         tokenizer, keys = self._tokenizer, {}
         for key, messages in questions.items():
             ids = tokenizer.apply_chat_template(
                 messages, add_generation_prompt=True, return_dict=False, **TEMPLATE_DEFAULTS
             )
-            if self._decoder.fits(len(ids), max_tokens):
+            if self._engine.fits(len(ids), max_tokens):
                 keys[Sample((tuple(ids),), key=0)] = key
         if too_long := len(questions) - len(keys):
             logger.warning("%d questions exceed the judge's context and stay unscored.", too_long)
-        self._decoder.decode(
+        self._engine.decode(
             list(keys),
-            Method(Sampler(temperature=0)),
-            Stop(max_tokens, end_tokens(self._decoder.model, tokenizer)),
+            Steering(Sampler(temperature=0)),
+            Stop(max_tokens, end_tokens(self._engine.model, tokenizer)),
             lambda done: deliver({keys[s]: decode_text(tokenizer, s.tokens) for s in done}),
         )
 
     def close(self) -> None:
-        self._decoder = None
+        self._engine = None
         free_memory()

@@ -6,7 +6,7 @@ from typing import Any
 
 from tqdm import tqdm
 
-from lm_eval_analogy.adapters.store import Store, digest
+from lm_eval_analogy.storage.store import Store, digest
 
 Messages = list[dict[str, str]]
 Deliver = Callable[[Mapping[str, str]], None]

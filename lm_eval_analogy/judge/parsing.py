@@ -5,7 +5,7 @@ import re
 from collections import Counter
 from typing import Any
 
-from lm_eval_analogy.thinking import after_thinking
+from lm_eval_analogy.filters.reasoning import after_thinking
 
 _FENCE = re.compile(r"```(?:\w*\n|json)?(.*?)```", re.DOTALL)
 _SCORE = re.compile(

@@ -1,1 +1,1 @@
-"""lm-eval model wrappers: analogy-hf, analogy-api, and the replay of stored generations."""
+"""Making replies: seeds, plans, turns and resuming, on a local model or a hosted one."""

@@ -10,12 +10,12 @@ from typing import Any
 from lm_eval.api.model import LM
 from pydantic import Field
 
-from lm_eval_analogy.adapters.client import ChatClient, Completion, Messages, Question
-from lm_eval_analogy.adapters.keys import refuse_secrets
-from lm_eval_analogy.adapters.transport import RejectedError
+from lm_eval_analogy.hosted.client import ChatClient, Completion, Messages, Question
+from lm_eval_analogy.hosted.keys import refuse_secrets
+from lm_eval_analogy.hosted.transport import RejectedError
 from lm_eval_analogy.decoding.randomness import sample_key
 from lm_eval_analogy.errors import InputError
-from lm_eval_analogy.exchange import Reply
+from lm_eval_analogy.records import Reply
 from lm_eval_analogy.log import logger
 from lm_eval_analogy.models.base import SamplingModel, TextOnly
 from lm_eval_analogy.models.draws import Deliver, Draw, Job

@@ -11,9 +11,9 @@ import torch
 from lm_eval.api.instance import Instance
 from tqdm import tqdm
 
-from lm_eval_analogy.adapters.store import Store, digest
+from lm_eval_analogy.storage.store import Store, digest
 from lm_eval_analogy.errors import InputError
-from lm_eval_analogy.exchange import Backend, Reply
+from lm_eval_analogy.records import Backend, Reply
 from lm_eval_analogy.log import logger
 from lm_eval_analogy.models.draws import Deliver, Draw, Job
 from lm_eval_analogy.models.plans import TOKENS_PER_DOMAIN, Plan, asks_for_plan

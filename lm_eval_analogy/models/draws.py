@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
-from lm_eval_analogy.exchange import Brief, Reply
+from lm_eval_analogy.records import Brief, Reply
 from lm_eval_analogy.settings import Decoding
 
 

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from lm_eval_analogy.decoding.g2 import pick_guides
 from lm_eval_analogy.errors import InputError
-from lm_eval_analogy.exchange import Brief, Reply
+from lm_eval_analogy.records import Brief, Reply
 from lm_eval_analogy.filters.clean import clean
 from lm_eval_analogy.models.draws import Draw
 

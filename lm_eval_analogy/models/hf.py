@@ -10,9 +10,9 @@ import torch
 from lm_eval.models.huggingface import HFLM
 from lm_eval.models.utils import postprocess_generated_text
 
-from lm_eval_analogy.adapters.folders import stamp
-from lm_eval_analogy.adapters.keys import refuse_secrets
-from lm_eval_analogy.decoding.decoder import Decoder, free_memory
+from lm_eval_analogy.storage.folders import stamp
+from lm_eval_analogy.hosted.keys import refuse_secrets
+from lm_eval_analogy.decoding.engine import Engine, free_memory
 from lm_eval_analogy.decoding.g2 import G2, MAX_LISTED
 from lm_eval_analogy.decoding.gate import EntropyGate
 from lm_eval_analogy.decoding.layer_loop import block_at, blocks, divergence
@@ -29,13 +29,13 @@ from lm_eval_analogy.decoding.text import (
 )
 from lm_eval_analogy.decoding.words import Words
 from lm_eval_analogy.errors import InputError
-from lm_eval_analogy.exchange import Reply
+from lm_eval_analogy.records import Reply
 from lm_eval_analogy.models.base import SamplingModel
 from lm_eval_analogy.models.draws import Deliver, Draw, Job
 from lm_eval_analogy.models.guides import answer_in_rounds, guide_prompts
 from lm_eval_analogy.models.processors import import_processor, processor_maker, with_model_defaults
 from lm_eval_analogy.settings import TRUNCATION, Decoding
-from lm_eval_analogy.thinking import TEMPLATE_DEFAULTS
+from lm_eval_analogy.filters.reasoning import TEMPLATE_DEFAULTS
 
 
 def _batch_size(name: str, value: object) -> int | None:
@@ -80,7 +80,7 @@ class AnalogyHF(SamplingModel, HFLM):
             HFLM.__init__, pretrained=pretrained, device=device, batch_size=batch_size or 1,
             max_batch_size=max_batch_size or 64, **kwargs,
         )  # fmt: skip
-        self._decoder: Decoder | None = None
+        self._engine: Engine | None = None
         self._home: torch.device | None = None
         self._loaded()
 
@@ -90,15 +90,15 @@ class AnalogyHF(SamplingModel, HFLM):
         revision = getattr(self.config, "_commit_hash", None)
         self._use_store(resume, [name, revision, weights, self.model.dtype, shaping])
 
-    def _loaded(self) -> Decoder:
+    def _loaded(self) -> Engine:
         """The decoder, over weights that are loaded again if they made way for a judge."""
-        if self._decoder is None:
+        if self._engine is None:
             if self._home is not None:
                 self._model.to(self._home)
             else:
                 self._load_weights()
-            self._decoder = Decoder(self.model, *self._sizes, max_length=self._max_length)
-        return self._decoder
+            self._engine = Engine(self.model, *self._sizes, max_length=self._max_length)
+        return self._engine
 
     def _load_weights(self) -> None:
         try:
@@ -110,9 +110,9 @@ class AnalogyHF(SamplingModel, HFLM):
             self._rank, self._world_size = accelerator.process_index, accelerator.num_processes
 
     def unload(self) -> None:
-        if self._decoder is None:
+        if self._engine is None:
             return
-        self._decoder = None
+        self._engine = None
         if isinstance(self.pretrained, str):
             for tensor in (*self._model.parameters(), *self._model.buffers()):
                 tensor.data = tensor.new_zeros(()).expand(tensor.shape)  # lm-eval still counts them
@@ -154,9 +154,9 @@ class AnalogyHF(SamplingModel, HFLM):
         # The guides are longest in the last round, so see now that they will fit.
         room = (MAX_LISTED + 1) * (job.decoding.max_gen_toks or 0)
         for family in families:
-            if len(family) > 1 and family[0].brief and self._decoder:
+            if len(family) > 1 and family[0].brief and self._engine:
                 guide = guide_prompts(family[0].brief, [""] * MAX_LISTED)[0]
-                self._decoder.check_fits(len(self.tok_encode(guide)), room)
+                self._engine.check_fits(len(self.tok_encode(guide)), room)
         return answer_in_rounds(families, partial(self._answer, job=job))
 
     @cached_property

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from lm_eval_analogy.exchange import Reply
+from lm_eval_analogy.records import Reply
 from lm_eval_analogy.filters.lists import split_list
 from lm_eval_analogy.models.draws import Draw
 

@@ -1,1 +1,1 @@
-"""The tasks: YAMLs with Jinja prompts, the task classes, their data and their scoring."""
+"""What lm-eval itself would get: the YAMLs, their README and `utils.py`."""

@@ -1,0 +1,1 @@
+"""What is found across runs: leaderboards, MAUVE, the fragile region, the human figures."""

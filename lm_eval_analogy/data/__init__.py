@@ -1,0 +1,1 @@
+"""Source sentences and existing generations: the datasets, and users' own files."""

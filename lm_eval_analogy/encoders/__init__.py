@@ -1,0 +1,1 @@
+"""Texts to vectors: sentence embeddings, and the features that MAUVE compares."""

@@ -1,0 +1,46 @@
+"""Sentence embeddings, in batches across sources."""
+
+from collections.abc import Sequence
+from contextlib import nullcontext
+from functools import lru_cache
+
+import numpy as np
+from numpy.typing import NDArray
+
+from lm_eval_analogy.errors import InputError
+
+_BATCH = 32
+_WORTH_PACKING = 200
+
+
+class Embedder:
+    def __init__(self, name: str, device: str | None) -> None:
+        from sentence_transformers import SentenceTransformer
+
+        try:
+            self._model = SentenceTransformer(name, device=device)
+        except (OSError, ValueError) as error:
+            raise InputError(
+                f"Cannot load the embedding model {name}. Check embedding_model and the "
+                f"connection to the model hub. {error}"
+            ) from error
+
+    def __call__(self, texts: Sequence[str]) -> NDArray[np.float32]:
+        """Normalised embeddings. A text that occurs twice is encoded once."""
+        from lm_eval_analogy.decoding.onednn import packed_linears
+
+        rows = {text: row for row, text in enumerate(dict.fromkeys(texts))}
+        if not rows:
+            return np.zeros((0, 1), dtype=np.float32)
+        many = len(rows) >= _WORTH_PACKING
+        is_bert = any(type(module).__name__ == "BertModel" for module in self._model.modules())
+        with packed_linears(self._model) if many and is_bert else nullcontext():
+            vectors = self._model.encode(
+                list(rows), batch_size=_BATCH, normalize_embeddings=True, show_progress_bar=many
+            )
+        return np.asarray(vectors, dtype=np.float32)[[rows[text] for text in texts]]
+
+
+@lru_cache(maxsize=1)
+def load_embedder(name: str, device: str | None = None) -> Embedder:
+    return Embedder(name, device)

@@ -1,0 +1,1 @@
+"""The response store, and the folders that the package writes to."""

@@ -1,0 +1,64 @@
+"""The response store: every delivered reply, kept as JSON under a hash of what shaped it."""
+
+import json
+import sqlite3
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import closing, contextmanager
+from typing import Any
+
+from lm_eval_analogy.storage.folders import cache_folder
+from lm_eval_analogy.errors import InputError, RunError
+
+FORMAT_VERSION = 1
+
+
+class Store:
+    """Safe for several processes. It keeps SQLite's rollback journal, as WAL fails on NFS."""
+
+    def __init__(self) -> None:
+        self.path = cache_folder() / "responses.sqlite3"
+        with self._transaction("IMMEDIATE") as db:
+            version = db.execute("PRAGMA user_version").fetchone()[0]
+            if version > FORMAT_VERSION:
+                raise InputError(
+                    f"{self.path} has format {version}, from a later release. Upgrade "
+                    "lm_eval_analogy, or point ANALOGY_CACHE_DIR at another folder."
+                )
+            if not version:
+                db.execute("CREATE TABLE replies (key TEXT PRIMARY KEY, reply TEXT NOT NULL)")
+                db.execute(f"PRAGMA user_version = {FORMAT_VERSION}")
+
+    @contextmanager
+    def _transaction(self, kind: str) -> Iterator[sqlite3.Connection]:
+        try:
+            with closing(sqlite3.connect(self.path, timeout=600, isolation_level=None)) as db:
+                db.execute(f"BEGIN {kind}")
+                yield db
+                db.execute("COMMIT")
+        except sqlite3.Error as error:
+            raise RunError(
+                f"The response store {self.path} cannot be used: {error}. Free some space, move "
+                "the file away, or point ANALOGY_CACHE_DIR at another folder."
+            ) from error
+
+    def get(self, keys: Iterable[str]) -> dict[str, dict[str, Any]]:
+        """The replies of those keys that are stored."""
+        with self._transaction("DEFERRED") as db:
+            rows = db.execute(
+                "SELECT key, reply FROM replies WHERE key IN (SELECT value FROM json_each(?))",
+                [json.dumps(list(keys))],
+            ).fetchall()
+        return {key: json.loads(reply) for key, reply in rows}
+
+    def adopt(self, former: Mapping[str, str]) -> None:
+        """Move what release 0.1 stored under the values to the keys, where those are still free.
+
+        Its keys covered less, and a hash can be made anew only when its parts are at hand.
+        """
+        with self._transaction("IMMEDIATE") as db:
+            db.executemany("UPDATE OR IGNORE replies SET key = ? WHERE key = ?", former.items())
+
+    def put(self, replies: Mapping[str, dict[str, Any]]) -> None:
+        rows = [(key, json.dumps(reply)) for key, reply in replies.items()]
+        with self._transaction("IMMEDIATE") as db:
+            db.executemany("INSERT OR REPLACE INTO replies VALUES (?, ?)", rows)

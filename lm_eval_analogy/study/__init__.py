@@ -1,1 +1,0 @@
-"""Running the harness, sweeps, cross-run analyses and the report."""

@@ -1,0 +1,1 @@
+"""Models x presets x datasets, from one YAML file."""
