@@ -2,13 +2,16 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Self
+from typing import Any, Self, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
 Embed = Callable[[Sequence[str]], NDArray[np.float32]]
 """Texts to normalised embeddings, a row for each."""
+_Key, _Value = TypeVar("_Key"), TypeVar("_Value")
+Deliver = Callable[[Mapping[_Key, _Value]], None]
+"""Takes a batch of answers, by their questions, as soon as they are complete."""
 Messages = list[dict[str, str]]
 DETAILS = ("tokens", "truncated", "steering", "refused")
 
@@ -84,8 +87,14 @@ class Item:
     """Exactly K. A missing one is empty."""
     verdicts: Verdicts | None = None
     metrics: dict[str, float | None] = field(default_factory=dict)
+    parts: dict[str, list[float]] = field(default_factory=dict)
+    """What each of the K adds to a metric, for those that are a sum."""
     analysis: dict[str, Any] = field(default_factory=dict)
     """What the samples file says about it, beside its texts and metrics."""
+    number: int = 0
+    """Its place in the dataset."""
+    prompt: Any = ""
+    """As the backend got it."""
 
     @property
     def source(self) -> str:

@@ -112,9 +112,9 @@ class Loop:
             room = 0
         admitted: dict[tuple[Tokens, ...], _Branch] = {}
         while self._queue and room:
-            family = self._queue[0].contexts
-            if family not in admitted:
-                contexts = self._prefixes.pieces[family]
+            wanted = self._queue[0].contexts
+            if wanted not in admitted:
+                contexts = self._prefixes.pieces[wanted]
                 starts = {p: s for c in contexts for p, s in c if p not in kept and p not in new}
                 counts = [n + sum(level == i for level, _ in starts) for i, n in enumerate(counts)]
                 if any(n > level.capacity for n, level in zip(counts, self._levels, strict=True)):
@@ -125,11 +125,11 @@ class Loop:
                     else:
                         new[piece] = Block(start, len(piece[1]) - start)
                 rows = []
-                for context, pieces in zip(family, contexts, strict=True):
+                for context, pieces in zip(wanted, contexts, strict=True):
                     blocks = {piece[0]: kept.get(piece) or new[piece] for piece, _ in pieces}
                     rows.append(_Row(context, [blocks.get(i) for i in range(LEVELS)], []))
-                admitted[family] = _Branch([], rows)
-            admitted[family].samples.append(self._queue.popleft())
+                admitted[wanted] = _Branch([], rows)
+            admitted[wanted].samples.append(self._queue.popleft())
             room -= 1
 
         self._blocks = kept | new

@@ -23,13 +23,13 @@ class Prefixes:
     token's logits the same way as all the later ones."""
 
     def __init__(self, samples: Sequence[Sample]) -> None:
-        families = {sample.contexts for sample in samples}
-        shared = common_length([context[:-1] for family in families for context in family])
+        distinct = {sample.contexts for sample in samples}
+        shared = common_length([context[:-1] for contexts in distinct for context in contexts])
         self.pieces: dict[tuple[Tokens, ...], list[list[tuple[Piece, int]]]] = {}
         """For each sample's contexts: each context's pieces, with the position where they start."""
-        for family in families:
-            bodies = [context[:-1] for context in family]
-            self.pieces[family] = [self._cut(bodies, i, shared) for i in range(len(bodies))]
+        for contexts in distinct:
+            bodies = [context[:-1] for context in contexts]
+            self.pieces[contexts] = [self._cut(bodies, i, shared) for i in range(len(bodies))]
 
     @staticmethod
     def _cut(bodies: list[Tokens], i: int, shared: int) -> list[tuple[Piece, int]]:
@@ -46,8 +46,8 @@ class Prefixes:
     def sizes(self) -> list[tuple[int, int]]:
         """Each level's number of different pieces, and the length of its longest."""
         lengths: list[dict[Tokens, int]] = [{} for _ in range(LEVELS)]
-        for family in self.pieces.values():
-            for context in family:
+        for contexts in self.pieces.values():
+            for context in contexts:
                 for (level, text), start in context:
                     lengths[level][text] = len(text) - start
         return [(len(level), max(level.values(), default=0)) for level in lengths]

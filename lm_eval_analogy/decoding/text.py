@@ -1,12 +1,13 @@
 """The decode loop's dealings with tokenizers and checkpoints."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 from weakref import WeakKeyDictionary
 
 from lm_eval_analogy.decoding.words import Words
 
 _words: WeakKeyDictionary[Any, list[str]] = WeakKeyDictionary()
+_special: WeakKeyDictionary[Any, dict[int, str]] = WeakKeyDictionary()
 
 
 def default_dtype(on_cpu: bool) -> str:
@@ -14,9 +15,17 @@ def default_dtype(on_cpu: bool) -> str:
     return "float32" if on_cpu else "auto"
 
 
-def decode_text(tokenizer: Any, tokens: Sequence[int]) -> str:
-    text: str = tokenizer.decode(list(tokens), skip_special_tokens=True)
-    return text
+def decode_text(
+    tokenizer: Any, tokens: Sequence[int], keep: Callable[[str], bool] | None = None
+) -> str:
+    """Without special tokens, but for those that `keep` wants."""
+    if keep and tokenizer not in _special:
+        added = tokenizer.added_tokens_decoder.items()
+        _special[tokenizer] = {i: token.content for i, token in added if token.special}
+    special = _special[tokenizer] if keep else {}
+    if keep and any(keep(special[token]) for token in tokens if token in special):
+        return str(tokenizer.decode([t for t in tokens if t not in special or keep(special[t])]))
+    return str(tokenizer.decode(list(tokens), skip_special_tokens=True))
 
 
 def words_of(tokenizer: Any) -> Words:

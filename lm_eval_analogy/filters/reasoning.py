@@ -44,6 +44,13 @@ def opened_by(prompt: str) -> str:
     return marker if prompt.rstrip().endswith(marker) else ""
 
 
+def invites_reasoning(prompt: str) -> bool:
+    """Whether a prompt opens a reasoning block or asks for one, and has not closed it already."""
+    markers = list(_MARKER.finditer(prompt))
+    closed = markers and not markers[-1]["opens"] and not prompt[markers[-1].end() :].strip()
+    return "Valid channels: analysis" in prompt or (bool(markers) and not closed)
+
+
 def only_closes(reply: str) -> bool:
     """Whether the reply ends a block that it did not open."""
     first = _MARKER.search(reply)

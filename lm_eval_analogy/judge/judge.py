@@ -1,97 +1,69 @@
-"""Asking the three questions about many sources at once."""
+"""What every judge does, and how its answers are kept."""
 
-from collections.abc import Callable, Sequence
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, TypeVar
 
-from lm_eval_analogy.judge.oracle import Messages, Oracle
-from lm_eval_analogy.judge.parsing import parse_clusters, parse_domains, parse_score
-from lm_eval_analogy.judge.prompts import Prompts
-from lm_eval_analogy.metrics.judged import Verdicts
-from lm_eval_analogy.settings import TaskSettings
-from lm_eval_analogy.filters.reasoning import after_thinking
+from tqdm import tqdm
+
+from lm_eval_analogy.records import Deliver, Verdicts
+from lm_eval_analogy.storage.store import Store
 
 Pair = tuple[str, str]
-_SCORE_TOKENS = 16
-_DOMAIN_TOKENS = 96
-_PROBE = ("A seed needs time before it bears fruit.", "A student needs years to master a craft.")
+"""A source and a candidate analogy."""
+Question = TypeVar("Question")
 
 
-def _user(text: str) -> Messages:
-    return [{"role": "user", "content": text}]
+class Judge(ABC):
+    signature: dict[str, Any]
+    """The fields of `Scoring` that name it."""
 
+    def check(self, k: int) -> None:  # noqa: B027
+        """Refuse sets of a size that it cannot judge."""
 
-class Judge:
-    def __init__(
-        self,
-        settings: TaskSettings,
-        device: str | None = None,
-        make_room: Callable[[], None] = lambda: None,
-    ) -> None:
-        """Checks the prompts and probes the judge. A local one calls `make_room` before it loads."""
-        self._prompts = Prompts(settings.judge_prompts)
-        self._oracle: Oracle
-        if settings.judge_pretrained:
-            from lm_eval_analogy.judge.local import LocalOracle
+    @abstractmethod
+    def scores(self, pairs: Sequence[Pair]) -> Sequence[float | None]:
+        """From 1 to 5. None is an unusable answer."""
 
-            self._oracle = LocalOracle(settings.judge_pretrained, device, make_room)
-        else:
-            from lm_eval_analogy.judge.hosted import HostedOracle
-
-            self._oracle = HostedOracle(settings, self._prompts.pair("quality", *_PROBE))
-        self.signature = {"judge": self._oracle.name, "judge_prompts": self._prompts.fingerprint}
-
-    def scores(self, pairs: Sequence[Pair]) -> list[int | None]:
-        questions = [_user(self._prompts.pair("quality", *pair)) for pair in pairs]
-        return list(map(parse_score, self._oracle.ask(questions, _SCORE_TOKENS, "quality")))
-
-    def domains(self, pairs: Sequence[Pair]) -> list[Pair | None]:
-        questions = [_user(self._prompts.pair("domains", *pair)) for pair in pairs]
-        return list(map(parse_domains, self._oracle.ask(questions, _DOMAIN_TOKENS, "domains")))
-
+    @abstractmethod
     def clusters(self, sets: Sequence[Sequence[str]], k: int) -> list[list[list[int]] | None]:
-        """A partition of each set of at most `k` texts. A faulty one is asked for once more."""
-        results: list[list[list[int]] | None] = [[[0]] if len(s) == 1 else None for s in sets]
-        talks = {i: _user(self._prompts.clusters(s)) for i, s in enumerate(sets) if len(s) > 1}
-        for label in ("clusters", "clusters again"):
-            replies = self._oracle.ask(list(talks.values()), 64 + 20 * k, label)
-            again = {}
-            for (i, talk), reply in zip(talks.items(), replies, strict=True):
-                parsed = parse_clusters(reply, len(sets[i]))
-                if isinstance(parsed, list):
-                    results[i] = parsed
-                elif reply is not None:
-                    again[i] = [
-                        *talk,
-                        {"role": "assistant", "content": after_thinking(reply) or "(no answer)"},
-                        *_user(
-                            f"That answer cannot be used: {parsed}. Reply with the JSON object "
-                            f"alone, with each number from 1 to {len(sets[i])} exactly once."
-                        ),
-                    ]
-            talks = again
-        return results
+        """A partition of each set of at most `k` texts, by domain."""
 
+    @abstractmethod
     def verdicts(
         self, sources: Sequence[str], analogies: Sequence[Sequence[str]]
     ) -> list[Verdicts]:
         """All three verdicts on each source's K analogies. Empty ones are not asked about."""
-        rows = [[(s, a) for a in texts] for s, texts in zip(sources, analogies, strict=True)]
-        pairs = [pair for row in rows for pair in row if pair[1]]
-        scores = dict(zip(pairs, self.scores(pairs), strict=True))
-        domains = dict(zip(pairs, self.domains(pairs), strict=True))
-        sets = [[text for text in texts if text] for texts in analogies]
-        verdicts = []
-        for row, groups in zip(rows, self.clusters(sets, max(map(len, rows))), strict=True):
-            valid = [i for i, (_, text) in enumerate(row) if text]
-            labels = [domains.get(pair) or (None, None) for pair in row]
-            verdicts.append(
-                Verdicts(
-                    scores=[scores.get(pair) for pair in row],
-                    source_domains=[source for source, _ in labels],
-                    target_domains=[target for _, target in labels],
-                    clusters=groups and [[valid[n] for n in group] for group in groups],
-                )
-            )
-        return verdicts
 
+    @abstractmethod
     def close(self) -> None:
-        self._oracle.close()
+        """Free its memory. It loads again when it is next asked."""
+
+
+@dataclass
+class Ledger:
+    """Sees that each question is asked once. A quiet one shows no progress and keeps no file."""
+
+    quiet: bool = False
+
+    def answers(
+        self,
+        questions: Mapping[str, Question],
+        ask: Callable[[dict[str, Question], Deliver[str, dict[str, Any]]], None],
+        label: str,
+    ) -> dict[str, dict[str, Any]]:
+        """The stored answers by key, and those that `ask` delivers for the other questions."""
+        store = None if self.quiet else Store()
+        found = store.get(questions) if store else {}
+        if new := {key: question for key, question in questions.items() if key not in found}:
+            with tqdm(total=len(new), desc=f"Judging {label}", disable=self.quiet) as progress:
+
+                def deliver(batch: Mapping[str, dict[str, Any]]) -> None:
+                    if store:
+                        store.put(batch)
+                    found.update(batch)
+                    progress.update(len(batch))
+
+                ask(new, deliver)
+        return found

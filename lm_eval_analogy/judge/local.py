@@ -1,43 +1,49 @@
 """A judge that runs on our own decode loop."""
 
-from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import torch
-from transformers import AutoConfig, AutoModelForCausalLM, AutoTokenizer
+from transformers import AutoConfig, AutoModelForCausalLM
 
-from lm_eval_analogy.storage.folders import stamp
+from lm_eval_analogy.storage.hashing import stamp
 from lm_eval_analogy.decoding.engine import Engine
-from lm_eval_analogy.decoding.devices import free_memory
+from lm_eval_analogy.decoding.devices import choose_device, free_memory
 from lm_eval_analogy.decoding.loop import Stop
 from lm_eval_analogy.decoding.steering import Steering
 from lm_eval_analogy.decoding.sample import Sample
 from lm_eval_analogy.decoding.sampling import Sampler
-from lm_eval_analogy.decoding.text import decode_text, default_dtype, end_tokens
+from lm_eval_analogy.decoding.text import decode_text, default_dtype
+from lm_eval_analogy.decoding.templates import TEMPLATE_DEFAULTS, end_tokens, load_tokenizer
+from lm_eval_analogy.records import Deliver, Messages, Reply
 from lm_eval_analogy.errors import InputError
-from lm_eval_analogy.judge.oracle import Deliver, Messages, Oracle
+from lm_eval_analogy.judge.oracle import Oracle
 from lm_eval_analogy.log import logger
-from lm_eval_analogy.filters.reasoning import TEMPLATE_DEFAULTS
+from lm_eval_analogy.filters.reasoning import invites_reasoning, is_marker, opened_by
+from lm_eval_analogy.settings import REASONING_TOKENS
 
 
 class LocalOracle(Oracle):
-    """The weights load at the first question that is not stored, after `make_room` has run."""
+    """The weights load at the first question that is not stored."""
 
-    def __init__(self, name: str, device: str | None, make_room: Callable[[], None]) -> None:
-        super().__init__()
+    def __init__(self, name: str, device: str | None) -> None:
         self.name = name
-        self._device = torch.device(device or ("cuda" if torch.cuda.is_available() else "cpu"))
+        self._device = torch.device(choose_device(device))
         self._dtype = default_dtype(on_cpu=self._device.type == "cpu")
-        self._make_room = make_room
         self._engine: Engine | None = None
         try:
             config = AutoConfig.from_pretrained(name)
-            self._tokenizer: Any = AutoTokenizer.from_pretrained(name)
+            self._tokenizer: Any = load_tokenizer(name)
         except (OSError, ValueError) as error:
             raise InputError(f"Cannot load judge_pretrained={name}. {error}") from error
         if config.is_encoder_decoder or not self._tokenizer.chat_template:
             raise InputError(f"judge_pretrained={name} must be a decoder with a chat template.")
+        asked = self._tokenizer.apply_chat_template(
+            [{"role": "user", "content": "?"}],
+            add_generation_prompt=True, tokenize=False, **TEMPLATE_DEFAULTS,
+        )  # fmt: skip
+        self._thinks = invites_reasoning(asked)
+        self.context = getattr(config.get_text_config(), "max_position_embeddings", None)
         self.identity = [
             name,
             getattr(config, "_commit_hash", None),
@@ -45,14 +51,20 @@ class LocalOracle(Oracle):
             self._dtype,
         ]
 
-    def _answer(self, questions: dict[str, Messages], max_tokens: int, deliver: Deliver) -> None:
+    def answer(
+        self,
+        questions: dict[str, Messages],
+        max_tokens: int,
+        schema: dict[str, Any],
+        deliver: Deliver[str, str],
+    ) -> None:
         if self._engine is None:
-            self._make_room()
             model = AutoModelForCausalLM.from_pretrained(
                 self.name, dtype=self._dtype, device_map={"": self._device}
             )
             self._engine = Engine(model)
         tokenizer, keys = self._tokenizer, {}
+        max_tokens += REASONING_TOKENS * self._thinks
         for key, messages in questions.items():
             ids = tokenizer.apply_chat_template(
                 messages, add_generation_prompt=True, return_dict=False, **TEMPLATE_DEFAULTS
@@ -64,9 +76,14 @@ class LocalOracle(Oracle):
         self._engine.decode(
             list(keys),
             Steering(Sampler(temperature=0)),
-            Stop(max_tokens, end_tokens(self._engine.model, tokenizer)),
-            lambda done: deliver({keys[s]: decode_text(tokenizer, s.tokens) for s in done}),
+            Stop(max_tokens, end_tokens(self._engine.model, tokenizer, TEMPLATE_DEFAULTS)),
+            lambda done: deliver({keys[s]: self._reply(s) for s in done}),
         )
+
+    def _reply(self, sample: Sample) -> Reply:
+        opener = opened_by(self._tokenizer.decode(sample.contexts[0][-8:]))
+        text = opener + decode_text(self._tokenizer, sample.tokens, keep=is_marker)
+        return Reply.of(text, truncated=sample.truncated)
 
     def close(self) -> None:
         self._engine = None

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import jinja2
 
-from lm_eval_analogy.storage.store import digest
+from lm_eval_analogy.storage.hashing import digest
 from lm_eval_analogy.errors import InputError
 
 _BUILT_IN = Path(__file__).with_name("prompts")

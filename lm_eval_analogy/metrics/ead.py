@@ -1,23 +1,31 @@
 """Expectation-adjusted distinct n-grams."""
 
+from collections import Counter
 from collections.abc import Sequence
-from statistics import fmean
+from itertools import chain
+
+import numpy as np
+
+from lm_eval_analogy.metrics.parts import Parts, total
+from lm_eval_analogy.metrics.words import spaced
 
 VOCABULARY = 50257
 ORDERS = range(1, 6)
 
 
+def ead_parts(texts: Sequence[str]) -> Parts:
+    """Each text's part of `d_ead`. The texts that hold an n-gram share the credit for it."""
+    split = [spaced(text).replace(".", "").replace("。", "").split() for text in texts]
+    orders = []
+    for n in ORDERS if len(texts) > 1 else ():
+        ngrams = [list(zip(*(words[i:] for i in range(n)), strict=False)) for words in split]
+        if counts := Counter(chain.from_iterable(ngrams)):
+            expected = VOCABULARY * (1 - (1 - 1 / VOCABULARY) ** counts.total())
+            whole = max(expected, len(counts))
+            orders.append([sum(1 / counts[ngram] for ngram in own) / whole for own in ngrams])
+    return np.array(orders).mean(0) if orders else np.zeros(len(texts))
+
+
 def d_ead(texts: Sequence[str]) -> float:
     """The mean over n of distinct n-grams / those expected of as many random draws, at most 1."""
-    if len(texts) < 2:
-        return 0.0
-    split = [text.replace(".", "").split() for text in texts]
-    ratios = []
-    for n in ORDERS:
-        ngrams = [
-            ngram for words in split for ngram in zip(*(words[i:] for i in range(n)), strict=False)
-        ]
-        if ngrams:
-            expected = VOCABULARY * (1 - (1 - 1 / VOCABULARY) ** len(ngrams))
-            ratios.append(min(1.0, len(set(ngrams)) / expected))
-    return fmean(ratios) if ratios else 0.0
+    return total(ead_parts(texts))

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from lm_eval_analogy.metrics.copies import folded_words
 
-METRICS = ("token_accuracy", "char_accuracy", "exact_match", "contains")
+RECALL = ("token_accuracy", "char_accuracy", "exact_match", "contains")
 
 
 def split_sentence(sentence: str, ratio: float) -> tuple[str, str]:
@@ -19,7 +19,7 @@ def recall(reply: str, prefix: str, rest: str) -> dict[str, float | None]:
     """Scores of the reply against the rest alone. They are undefined where the rest has no word."""
     said, given, wanted = folded_words(reply), folded_words(prefix), folded_words(rest)
     if not wanted:
-        return dict.fromkeys(METRICS)
+        return dict.fromkeys(RECALL)
     if said[: len(given)] == given and (said != wanted or said == given):
         said = said[len(given) :]
     text, reference = " ".join(said), " ".join(wanted)

@@ -7,6 +7,8 @@ from statistics import fmean
 import numpy as np
 from numpy.typing import NDArray
 
+from lm_eval_analogy.metrics.parts import Parts, total
+
 Embeddings = NDArray[np.float32]
 
 
@@ -15,11 +17,20 @@ def _similarities(embeddings: Embeddings) -> NDArray[np.float64]:
     return np.clip(vectors @ vectors.T, -1, 1)
 
 
+def cosine_parts(embeddings: Embeddings) -> Parts:
+    """Each text's part of `d_cos`: its mean distance from the others, over their number."""
+    count = len(embeddings)
+    if count < 2:
+        return np.zeros(count)
+    distances = 1 - _similarities(embeddings)
+    np.fill_diagonal(distances, 0)
+    parts: Parts = distances.sum(1) / (count * (count - 1))
+    return parts
+
+
 def d_cos(embeddings: Embeddings) -> float:
     """The mean pairwise cosine distance."""
-    if len(embeddings) < 2:
-        return 0.0
-    return float(1 - _similarities(embeddings)[np.triu_indices(len(embeddings), 1)].mean())
+    return total(cosine_parts(embeddings))
 
 
 def vendi(embeddings: Embeddings) -> float:

@@ -1,13 +1,11 @@
 """Logits processors: the user's own, and what a model's `generation_config.json` asks for."""
 
-import sys
 from collections.abc import Callable
-from pathlib import Path
-from pkgutil import resolve_name
 from typing import Any
 
 from transformers import GenerationConfig, RepetitionPenaltyLogitsProcessor
 
+from lm_eval_analogy import plugins
 from lm_eval_analogy.decoding.sample import Processor
 from lm_eval_analogy.errors import InputError
 from lm_eval_analogy.settings import GENERATION_CONFIG_OFF, Decoding
@@ -17,18 +15,14 @@ _HONOURED = ("top_k", "top_p", "min_p", "repetition_penalty")
 
 
 def import_processor(path: str) -> Callable[[], Processor]:
-    """The class or function at a dotted path. The working folder is searched too."""
-    if str(Path.cwd()) not in sys.path:
-        sys.path.append(str(Path.cwd()))
+    factory = plugins.load(path, "logits_processor")
     try:
-        factory: Callable[[], Processor] = resolve_name(path)
         if not callable(factory()):
             raise TypeError("what it makes cannot be called")
-    except (ImportError, AttributeError, TypeError, ValueError) as error:
+    except (TypeError, ValueError) as error:
         raise InputError(
             f"Cannot use logits_processor={path}: {error}. Name a LogitsProcessor class, or a "
-            "function that makes one, that takes no arguments and lies in the working folder or "
-            "on PYTHONPATH."
+            "function that makes one, that takes no arguments."
         ) from error
     return factory
 

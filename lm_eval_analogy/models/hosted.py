@@ -1,24 +1,25 @@
-"""`analogy-api`: a hosted model, with one independent request for each sample."""
+"""Replies from a hosted model, with one independent request for each sample."""
 
 import json
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
-from lm_eval.api.model import LM
 from pydantic import Field
 
-from lm_eval_analogy.hosted.client import ChatClient, Completion, Messages, Question
+from lm_eval_analogy.hosted.client import ChatClient, Completion, Question
 from lm_eval_analogy.hosted.keys import refuse_secrets
 from lm_eval_analogy.hosted.transport import RejectedError
 from lm_eval_analogy.decoding.randomness import sample_key
 from lm_eval_analogy.errors import InputError
-from lm_eval_analogy.records import Reply
+from lm_eval_analogy.records import Deliver, Messages, Reply
+from lm_eval_analogy.recipe import Origin
+from lm_eval_analogy.storage.hashing import digest
 from lm_eval_analogy.log import logger
-from lm_eval_analogy.models.base import SamplingModel, TextOnly
-from lm_eval_analogy.models.draws import Deliver, Draw, Job
+from lm_eval_analogy.models.base import Writer
+from lm_eval_analogy.models.draws import Draw, Job
 from lm_eval_analogy.settings import (
     REASONING_TOKENS,
     STEERING,
@@ -48,28 +49,20 @@ class Arguments(Settings):
     resume: bool = False
 
 
-class _Chat(str):
+class Chat(str):
     """A prompt that holds chat messages as JSON."""
 
 
 def _messages(prompt: str) -> Messages:
     return (
-        json.loads(prompt) if isinstance(prompt, _Chat) else [{"role": "user", "content": prompt}]
+        json.loads(prompt) if isinstance(prompt, Chat) else [{"role": "user", "content": prompt}]
     )
 
 
-class AnalogyAPI(SamplingModel, TextOnly, LM):
-    _default_tokens = REASONING_TOKENS
-
-    def __init__(
-        self, batch_size: Any = None, max_batch_size: Any = None, device: Any = None, **kwargs: Any
-    ) -> None:
-        """lm-eval passes the three named arguments to every model. Only `device` matters here: it
-        is where the embedder and a local judge run. lm-eval's default means any GPU, or none."""
-        LM.__init__(self)
-        self._device = None if device == "cuda:0" else device
-        refuse_secrets(kwargs)
-        self._args = args = Arguments.parse(kwargs, "--model_args")
+class HostedWriter(Writer):
+    def __init__(self, arguments: Mapping[str, Any]) -> None:
+        refuse_secrets(arguments)
+        self._args = args = Arguments.parse(arguments, "--model_args")
         if clash := sorted(_OUR_FIELDS & args.extra_body.keys()):
             raise InputError(f"extra_body cannot set {clash[0]}. Sampling is set by --gen_kwargs.")
         if int(os.environ.get("WORLD_SIZE", 1)) > 1:
@@ -79,23 +72,18 @@ class AnalogyAPI(SamplingModel, TextOnly, LM):
         self._client = ChatClient(
             args.model, args.base_url, args.api_key_env, args.concurrency, args.timeout, args.server
         )
-        self._use_store(args.resume, [self._client.base_url, args.model, args.extra_body])
-        self.name = args.model
-        self._probed: set[tuple[Decoding, bool]] = set()
+        super().__init__(args.resume, [self._client.base_url, args.model, args.extra_body])
+        self._probed: set[str] = set()
         self._served: str | None = None
         self._usage = {"requests": 0, "prompt_tokens": 0, "completion_tokens": 0}
 
-    @property
-    def tokenizer_name(self) -> str:
-        return ""
+    def origin(self) -> Origin:
+        """It knows the served model once it has been prepared."""
+        arguments = self._args.model_dump(exclude_defaults=True)
+        origin = Origin.of("analogy-api", arguments | {"base_url": self._client.base_url})
+        return origin.model_copy(update={"served": self._served})
 
-    def apply_chat_template(
-        self, chat_history: Messages, add_generation_prompt: bool = True
-    ) -> str:
-        return _Chat(json.dumps(chat_history, ensure_ascii=False))
-
-    def get_model_info(self) -> dict[str, Any]:
-        """lm-eval saves this under `config` in the results."""
+    def summary(self) -> dict[str, Any]:
         return {
             "served_model": self._served,
             "server": self._client.server.name,
@@ -113,9 +101,9 @@ class AnalogyAPI(SamplingModel, TextOnly, LM):
             "If it is vLLM or llama.cpp behind a proxy, say so with server= in --model_args.",
         )
         decoding = decoding.with_limit(max(tokens, REASONING_TOKENS))
-        if (decoding, model_defaults) not in self._probed:
+        if (asked := digest(decoding.as_kwargs(), model_defaults)) not in self._probed:
             self._probe(decoding, model_defaults)
-            self._probed.add((decoding, model_defaults))
+            self._probed.add(asked)
             if server.fixed_truncation:
                 logger.warning(
                     "This server always applies its own top-k: model_defaults is recorded as true."
@@ -155,10 +143,7 @@ class AnalogyAPI(SamplingModel, TextOnly, LM):
                 "do_sample in extra_body."
             )
 
-    def _plan_limit(self, tokens: int, decoding: Decoding) -> int:
-        return max(tokens, decoding.max_gen_toks or 0)
-
-    def _sample(self, draws: Sequence[Draw], job: Job, deliver: Deliver) -> None:
+    def _sample(self, draws: Sequence[Draw], job: Job, deliver: Deliver[Draw, Reply]) -> None:
         fields, limit = self._fields(job.decoding, job.model_defaults), job.decoding.max_gen_toks
         assert limit
 
@@ -173,7 +158,7 @@ class AnalogyAPI(SamplingModel, TextOnly, LM):
             if not _FILTERED.search(str(error)):
                 raise error
             logger.warning("A content filter refused a prompt. It counts as an empty reply.")
-            deliver({draw: Reply.of("", tokens=0, truncated=False)})
+            deliver({draw: Reply.of("", tokens=0, truncated=False, refused=True)})
 
         # Longest first, so that a prompt that does not fit the context stops the run at once.
         self._client.complete_all(

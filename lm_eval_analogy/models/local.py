@@ -1,0 +1,162 @@
+"""Replies from a transformers model, on our decode loop."""
+
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack
+from functools import partial
+from typing import Any
+
+from tqdm import tqdm
+
+from lm_eval_analogy import plugins
+from lm_eval_analogy.decoding.decoder import Decoder, Turn
+from lm_eval_analogy.decoding.engine import Engine
+from lm_eval_analogy.decoding.loop import Stop
+from lm_eval_analogy.decoding.randomness import sample_key
+from lm_eval_analogy.decoding.sample import Sample
+from lm_eval_analogy.decoding.sampling import Sampler
+from lm_eval_analogy.decoding.steering import Steering, gives_contexts
+from lm_eval_analogy.decoding.text import decode_text
+from lm_eval_analogy.errors import InputError
+from lm_eval_analogy.filters.reasoning import invites_reasoning, is_marker, open_block, opened_by
+from lm_eval_analogy.models.base import Writer
+from lm_eval_analogy.models.draws import Draw, Family, Job
+from lm_eval_analogy.models.processors import import_processor, processor_maker, with_model_defaults
+from lm_eval_analogy.models.turns import answer_in_turns, steered
+from lm_eval_analogy.records import Deliver, Reply
+from lm_eval_analogy.settings import REASONING_TOKENS, TRUNCATION, Decoding
+
+_OPENING_TOKENS = 6
+
+
+def make_decoders(decoding: Decoding) -> list[Decoder]:
+    decoders = []
+    for path, arguments in decoding.decoders():
+        kind = plugins.load(path, "decoder")
+        if not (isinstance(kind, type) and issubclass(kind, Decoder)):
+            raise InputError(f"decoder={path} must be a subclass of lm_eval_analogy.Decoder.")
+        try:
+            decoders.append(kind(**arguments))
+        except (TypeError, ValueError) as error:
+            raise InputError(
+                f"Cannot make decoder={path}: {error}. Give its arguments as decoder.NAME=VALUE."
+            ) from error
+    return decoders
+
+
+class LocalWriter(Writer):
+    def __init__(
+        self,
+        engine: Engine,
+        tokenizer: Any,
+        encode: Callable[[str], Sequence[int]],
+        end_tokens: frozenset[int],
+        think_end: str | int | None,
+        resume: object,
+        former_identity: object,
+    ) -> None:
+        """`think_end` is the user's own marker for the end of reasoning."""
+        super().__init__(resume, former_identity)
+        self.engine, self._tokenizer = engine, tokenizer
+        self._encode, self._end_tokens = encode, end_tokens
+        self._think_end = tokenizer.decode([think_end]) if isinstance(think_end, int) else think_end
+
+    def prepare(
+        self, decoding: Decoding, tokens: int, model_defaults: bool
+    ) -> tuple[Decoding, bool]:
+        if model_defaults:
+            decoding = with_model_defaults(decoding, self.engine.model.generation_config)
+        if decoding.logits_processor:
+            import_processor(decoding.logits_processor)
+        self._steering(decoding, model_defaults)
+        return decoding.with_limit(tokens), model_defaults
+
+    def starts_to_think(self, prompt: str) -> bool:
+        """Whether the model opens a reasoning block unasked, though thinking is switched off."""
+        if invites_reasoning(prompt) or not any(map(is_marker, self._tokenizer.get_added_vocab())):
+            return False
+        sample = Sample((tuple(self._encode(prompt)),), key=0)
+        self.engine.decode([sample], Steering(Sampler(0)), Stop(_OPENING_TOKENS, self._end_tokens))
+        return bool(open_block(decode_text(self._tokenizer, sample.tokens, is_marker)))
+
+    def _steering(self, decoding: Decoding, model_defaults: bool) -> Steering:
+        model, decoders = self.engine.model, make_decoders(decoding)
+        for decoder in decoders:
+            decoder.start(model, self._tokenizer)
+        penalty = model.generation_config.repetition_penalty if model_defaults else None
+        return Steering(
+            Sampler(decoding.temperature, **decoding.given(TRUNCATION)),
+            decoders,
+            processor_maker(decoding.logits_processor, penalty),
+        )
+
+    def write(self, families: list[Family], job: Job, progress: "tqdm[None]") -> list[list[Reply]]:
+        self._steerings: dict[Job, Steering] = {}
+        with ExitStack() as self._prepared:
+            return super().write(families, job, progress)
+
+    def _steering_of(self, job: Job) -> Steering:
+        """One for all the job's rounds, so that a decoder may keep state."""
+        if job not in self._steerings:
+            self._steerings[job] = self._steering(job.decoding, job.model_defaults)
+        return self._steerings[job]
+
+    def _plan_limit(self, for_plan: int, for_answer: int) -> int:
+        return max(for_plan, for_answer) if for_answer > REASONING_TOKENS // 8 else for_plan
+
+    def _answer_families(self, families: list[Family], job: Job) -> list[list[Reply]]:
+        decoders = self._steering_of(job).decoders
+        if not any(gives_contexts(decoder) or decoder.in_turns for decoder in decoders):
+            return super()._answer_families(families, job)
+        self._check_last_turn(max(families, key=lambda f: len(f[-1].prompt) if f else 0), job)
+        return answer_in_turns(families, decoders, partial(self._answer, job=job))
+
+    def _check_last_turn(self, family: Family, job: Job) -> None:
+        """Contexts that quote earlier answers are longest at the end, so see now that they fit."""
+        if len(family) < 2 or not (brief := family[-1].brief):
+            return
+        limit = job.decoding.max_gen_toks or 0
+        longest = "a " * min(limit, REASONING_TOKENS // 8)  # reasoning is never quoted
+        decoders = self._steering(job.decoding, job.model_defaults).decoders
+        earlier = dict.fromkeys(range(len(family) - 1), longest)
+        turn = Turn(brief.source, brief.message, earlier, brief.embed)
+        for context in steered(family[-1], decoders, turn).contexts:
+            self.engine.check_fits(len(self._encode(context)), limit)
+
+    def _sample(self, draws: Sequence[Draw], job: Job, deliver: Deliver[Draw, Reply]) -> None:
+        steering, until = self._steering_of(job), [stop for stop in job.decoding.until if stop]
+        self._prepared.enter_context(self.engine.ready())
+        texts = {text for draw in draws for text in (draw.prompt, *draw.contexts)}
+        tokens = {text: tuple(self._encode(text)) for text in texts}
+        samples = {
+            Sample(
+                tuple(tokens[text] for text in (draw.prompt, *draw.contexts)),
+                sample_key(job.seed, draw.prompt, draw.index),
+                draw.brief.source if draw.brief else "",
+            ): draw
+            for draw in draws
+        }
+
+        def matches(answer: Sequence[int]) -> bool:
+            text = decode_text(self._tokenizer, answer)
+            return any(stop in text for stop in until)
+
+        def finished(done: list[Sample]) -> None:
+            deliver({samples[s]: self._reply(s, samples[s], steering, until) for s in done})
+
+        assert job.decoding.max_gen_toks
+        stop = Stop(job.decoding.max_gen_toks, self._end_tokens, matches if until else None)
+        self.engine.decode(list(samples), steering, stop, finished)
+
+    def _reply(self, sample: Sample, draw: Draw, steering: Steering, until: list[str]) -> Reply:
+        end = self._think_end
+        text = decode_text(
+            self._tokenizer, sample.tokens, lambda t: t == end or (bool(draw.brief) and is_marker(t))
+        )
+        if end and end in text:
+            text = text.rpartition(end)[2].lstrip()
+        elif draw.brief:  # so that the reply alone shows that its reasoning was cut off
+            text = opened_by(draw.prompt) + text
+        for stop in until:
+            text = text.partition(stop)[0]
+        notes = {k: v for decoder in steering.decoders for k, v in decoder.notes(sample).items()}
+        return Reply.of(text, tokens=sample.spent, truncated=sample.truncated, steering=notes or None)
