@@ -13,10 +13,10 @@ from lm_eval import simple_evaluate
 from lm_eval.models.openai_completions import LocalChatCompletion
 
 from benchmarks.common import header, row, timed
-from lm_eval_analogy.judge.judge import Judge
 from lm_eval_analogy.harness.api import AnalogyAPI
-from lm_eval_analogy.settings import TaskSettings
 from lm_eval_analogy.harness.catalogue import task_manager
+from lm_eval_analogy.judge.judge import Judge
+from lm_eval_analogy.settings import TaskSettings
 from tests.scripted import ScriptedServer
 
 DELAY, CONCURRENCY, TASK = 0.1, 32, "analogy_analobench_base"

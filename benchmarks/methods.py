@@ -9,8 +9,8 @@ from dataclasses import dataclass
 from lm_eval import simple_evaluate
 
 from benchmarks.common import SMOL, header, row, timed
-from lm_eval_analogy.harness.hf import AnalogyHF
 from lm_eval_analogy.harness.catalogue import task_manager
+from lm_eval_analogy.harness.hf import AnalogyHF
 
 TASK = "analogy_analobench_base"
 

@@ -8,16 +8,16 @@ from pathlib import Path
 from statistics import fmean
 
 import sacrebleu
+from lm_eval_analogy.tasks.scoring import Item, score_analogies
 from sentence_transformers import SentenceTransformer
 
 from benchmarks.common import header, row, timed
+from lm_eval_analogy.data.generations import read_generations
 from lm_eval_analogy.encoders.embedder import load_embedder
 from lm_eval_analogy.filters.clean import clean
 from lm_eval_analogy.metrics.ead import d_ead
 from lm_eval_analogy.metrics.semantic import d_cos
 from lm_eval_analogy.settings import TaskSettings
-from lm_eval_analogy.tasks.scoring import Item, score_analogies
-from lm_eval_analogy.data.generations import read_generations
 
 
 def obvious(model, rows):

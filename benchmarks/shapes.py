@@ -18,12 +18,12 @@ from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from benchmarks.common import header, row, timed
 from benchmarks.floor import floor_seconds
-from lm_eval_analogy.decoding.engine import Engine
 from lm_eval_analogy.decoding.devices import free_memory
+from lm_eval_analogy.decoding.engine import Engine
 from lm_eval_analogy.decoding.loop import Stop
-from lm_eval_analogy.decoding.steering import Steering
 from lm_eval_analogy.decoding.sample import Sample
 from lm_eval_analogy.decoding.sampling import Sampler
+from lm_eval_analogy.decoding.steering import Steering
 
 END = -1
 SHARED = 50  # tokens of system message and instruction

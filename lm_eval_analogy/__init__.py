@@ -13,27 +13,43 @@ from lm_eval_analogy.errors import InputError, RunError
 
 if TYPE_CHECKING:
     from lm_eval_analogy.api import load_results, run, score
+    from lm_eval_analogy.decoding.decoder import Decoder, Turn
+    from lm_eval_analogy.harness.hf import AnalogyHF
+    from lm_eval_analogy.harness.task import AnalogyTask
+    from lm_eval_analogy.scorer import Scorer, SetScores
 
-__all__ = ["TASKS_DIR", "InputError", "RunError", "load_results", "run", "score"]
+__all__ = [
+    "TASKS_DIR",
+    "AnalogyHF",
+    "AnalogyTask",
+    "Decoder",
+    "InputError",
+    "RunError",
+    "Scorer",
+    "SetScores",
+    "Turn",
+    "load_results",
+    "run",
+    "score",
+]
+_HOMES = {
+    "api": ("load_results", "run", "score"),
+    "decoding.decoder": ("Decoder", "Turn"),
+    "harness.hf": ("AnalogyHF",),
+    "harness.task": ("AnalogyTask",),
+    "scorer": ("Scorer", "SetScores"),
+}
 
 TASKS_DIR = Path(__file__).parent / "tasks"
 """The folder to give lm-eval as `include_path`."""
 
 
 def __getattr__(name: str) -> Any:
-    if name in __all__:
-        return getattr(import_module("lm_eval_analogy.api"), name)
+    for module, names in _HOMES.items():
+        if name in names:
+            return getattr(import_module(f"{__name__}.{module}"), name)
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
 
 
-def _register_models() -> None:
-    import lm_eval.models  # noqa: F401  (lm-eval adds its own models only to an empty registry)
-    from lm_eval.api.registry import model_registry
-
-    for name, target in (("analogy-hf", "hf:AnalogyHF"), ("analogy-api", "api:AnalogyAPI")):
-        if name not in model_registry:
-            model_registry.register(name, target=f"lm_eval_analogy.models.{target}")
-
-
-if find_spec("lm_eval"):  # the decode loop is also used where lm-eval is not installed
-    _register_models()
+if find_spec("lm_eval"):  # scoring and the decode loop work without it
+    import_module(f"{__name__}.harness.registration")

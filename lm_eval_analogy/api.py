@@ -1,21 +1,23 @@
 """The Python API. Each function takes the same path as the command of its name."""
 
 import os
-import tempfile
 from collections.abc import Mapping, Sequence
 from contextlib import nullcontext
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Any
 
 import pandas as pd
-from lm_eval.api.model import LM
 
-from lm_eval_analogy.hosted.keys import refuse_secrets
 from lm_eval_analogy.errors import InputError
+from lm_eval_analogy.hosted.keys import refuse_secrets
+from lm_eval_analogy.plugins import path_of
+from lm_eval_analogy.results.frames import by_source, by_task
+from lm_eval_analogy.results.reading import read_results
 from lm_eval_analogy.settings import TaskSettings
-from lm_eval_analogy.results.reading import as_frame, load_runs
 
 if TYPE_CHECKING:
+    from lm_eval.api.model import LM
     from transformers import PreTrainedModel, PreTrainedTokenizerBase
 
 StrPath = str | os.PathLike[str]
@@ -26,7 +28,8 @@ def load_results(*paths: StrPath, per_source: bool = False) -> pd.DataFrame:
 
     With `per_source`, a row for each source, with its analogies and verdicts.
     """
-    return as_frame(load_runs([Path(path) for path in paths]), per_source)
+    results = read_results([Path(path).expanduser() for path in paths])
+    return by_source(results) if per_source else by_task(results)
 
 
 def score(
@@ -44,13 +47,17 @@ def score(
     Returns one row, or with `per_source` a row for each source in the order given. Files are
     kept only if `output_path` is given.
     """
-    from lm_eval_analogy.study.score import score_generations
-    from lm_eval_analogy.data.generations import generations_of
+    from lm_eval_analogy.caller import random_state_kept
+    from lm_eval_analogy.data.generations import generations_of, sets_of
+    from lm_eval_analogy.pipeline.rescoring import run_of, score_runs, scoring_settings
 
-    given = generations_of(sources, generations)
-    with nullcontext(output_path) if output_path else tempfile.TemporaryDirectory() as folder:
-        _, file = score_generations(given, None, Path(folder), model_name, settings, device=device)
-        table = load_results(file, per_source=per_source)
+    given = generations_of(sets_of(sources, generations))
+    scored = run_of(given, scoring_settings(settings, "the settings"), model_name, model_name)
+    scored.keep_replies = bool(output_path)
+    place = nullcontext(output_path) if output_path else TemporaryDirectory()
+    with random_state_kept(), place as folder:
+        (document,) = score_runs([scored], Path(folder), device)
+        table = load_results(str(document.file), per_source=per_source)
     if per_source:
         table.index = pd.Index(table["source"])
         return table.loc[list(given.replies)].reset_index(drop=True)
@@ -75,33 +82,24 @@ def run(
 
     `settings` are those of `--metadata`. Returns what `load_results` gives for the new files.
     """
-    from lm_eval_analogy.harness.hf import AnalogyHF
-    from lm_eval_analogy.study.harness import evaluate, our_tasks
+    from lm_eval_analogy.caller import random_state_kept
+    from lm_eval_analogy.harness.loaded import run_loaded
 
     refuse_secrets(settings)
-    TaskSettings.parse(settings, "the settings")
-    names = our_tasks([tasks] if isinstance(tasks, str) else tasks)
+    parsed = TaskSettings.parse(settings, "the settings").model_dump(exclude_unset=True)
     if isinstance(model, str):
         raise InputError(
             "run takes a model that is already loaded. For a name, use lm-eval-analogy run."
         )
-    modules = [] if isinstance(model, LM) else [m for m in model.modules() if m.training]
-    try:
-        lm = model if isinstance(model, LM) else AnalogyHF(model, tokenizer=tokenizer)
-        name = model_name or getattr(getattr(lm, "config", None), "name_or_path", None)
-        outcome = evaluate(
-            lm,
-            names,
-            Path(output_path),
-            {"model": name or getattr(lm, "name", type(lm).__name__)},
-            "analogy-hf" if isinstance(lm, AnalogyHF) else type(lm).__name__,
-            settings,
-            gen_kwargs=dict(gen_kwargs or {}),
-            limit=limit,
-            torch_random_seed=seed,
-            apply_chat_template=chat_template,
+    names = [os.fspath(task) for task in ([tasks] if isinstance(tasks, str | Path) else tasks)]
+    options = {
+        "gen_kwargs": {name: path_of(value) for name, value in (gen_kwargs or {}).items()},
+        "limit": limit,
+        "torch_random_seed": seed,
+        "apply_chat_template": chat_template,
+    }
+    with random_state_kept():
+        document = run_loaded(
+            model, tokenizer, model_name, names, parsed, Path(output_path), options
         )
-    finally:
-        for module in modules:  # lm-eval puts a model in evaluation mode for good
-            module.training = True
-    return load_results(outcome[1], per_source=per_source) if outcome else pd.DataFrame()
+    return load_results(str(document.file), per_source=per_source) if document else pd.DataFrame()

@@ -1,18 +1,15 @@
 """The `lm-eval-analogy` command. Heavy imports wait until a command needs them."""
 
 import argparse
-import logging
+import errno
 import os
 import sys
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
-from lm_eval._cli.ls import List
-from lm_eval._cli.run import Run
-from lm_eval._cli.utils import MergeDictAction
-
 from lm_eval_analogy import TASKS_DIR
 from lm_eval_analogy.errors import InputError, RunError
+from lm_eval_analogy.harness import arguments
 
 Command = Callable[[argparse.Namespace], int | None]
 
@@ -24,7 +21,7 @@ _SHARED: dict[str, dict[str, object]] = {
     },
     "--metadata": {
         "nargs": "+",
-        "action": MergeDictAction,
+        "action": arguments.Pairs,
         "default": {},
         "help": "task settings, as key=value pairs or JSON",
     },
@@ -34,23 +31,16 @@ _SHARED: dict[str, dict[str, object]] = {
 
 
 def _run(args: argparse.Namespace) -> None:
-    from lm_eval_analogy.study.harness import run_command
+    from lm_eval_analogy.harness.command import run_command
+    from lm_eval_analogy.pipeline.summary import summary
 
-    run_command(args, chat_template=not vars(args).pop("no_chat_template"))
+    runs, document = run_command(args, chat_template=not vars(args).pop("no_chat_template"))
+    if document:
+        print(arguments.tables(document.results), summary(runs, document), sep="\n")
 
 
 def _ls(args: argparse.Namespace) -> None:
-    from lm_eval.tasks import TaskManager
-
-    manager = TaskManager(
-        include_path=[TASKS_DIR, *filter(None, [args.include_path])],
-        include_defaults=bool(args.what),
-    )
-    kinds = {
-        f"list_{kind}": args.what in (None, "tasks", kind)
-        for kind in ("groups", "subtasks", "tags")
-    }
-    print(manager.list_all_tasks(**kinds))
+    print(arguments.task_list(args.what, args.include_path))
 
 
 def _path(args: argparse.Namespace) -> None:
@@ -58,14 +48,14 @@ def _path(args: argparse.Namespace) -> None:
 
 
 def _score(args: argparse.Namespace) -> None:
-    from lm_eval.utils import make_table
+    from lm_eval_analogy.pipeline.rescoring import runs_in_file, score_runs, scoring_settings
+    from lm_eval_analogy.pipeline.summary import summary
 
-    from lm_eval_analogy.study.score import score_file
-
-    results, _ = score_file(
-        args.file, args.output_path, args.model_name, args.metadata, args.limit, args.device
-    )
-    print(make_table(results))
+    settings = scoring_settings(args.metadata, "--metadata")
+    runs = runs_in_file(args.file, settings, args.model_name, args.limit)
+    documents = score_runs(runs, args.output_path, args.device, args.limit)
+    for run, document in zip(runs, documents, strict=True):
+        print(arguments.tables(document.results), summary([run], document), sep="\n")
 
 
 def _check_judge(args: argparse.Namespace) -> int:
@@ -77,9 +67,9 @@ def _check_judge(args: argparse.Namespace) -> int:
 
 
 def _sweep(args: argparse.Namespace) -> None:
+    from lm_eval_analogy.sweeps.config import load_config
     from lm_eval_analogy.sweeps.estimate import estimate
     from lm_eval_analogy.sweeps.sweep import run_sweep
-    from lm_eval_analogy.sweeps.config import load_config
 
     config = load_config(args.config, args.metadata, args.limit)
     if args.dry_run:
@@ -90,12 +80,16 @@ def _sweep(args: argparse.Namespace) -> None:
 
 def _compare(args: argparse.Namespace) -> None:
     from lm_eval_analogy.analysis.compare import compare, describe
-    from lm_eval_analogy.results.reading import load_runs
+    from lm_eval_analogy.results.reading import read_results
 
     print(
         describe(
             compare(
-                load_runs(args.results), args.output_path, args.featurizer, args.limit, args.device
+                read_results(args.results),
+                args.output_path,
+                args.featurizer,
+                args.limit,
+                args.device,
             )
         )
     )
@@ -114,9 +108,8 @@ def _parser() -> argparse.ArgumentParser:
         epilog="Exit codes: 0 success, 1 failure or an unfit judge, 2 bad input.",
     )
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
-    Run.create(commands)
-    List.create(commands)
-    run = commands.choices["run"]
+    theirs = arguments.add_commands(commands, parser.prog)
+    run = theirs["run"]
     run.description = (
         "lm-eval's run, with the analogy tasks and models. By default it uses --model analogy-hf, "
         "applies the chat template, logs samples and writes to results/."
@@ -124,11 +117,8 @@ def _parser() -> argparse.ArgumentParser:
     run.add_argument(
         "--no_chat_template", action="store_true", help="give the prompts as plain text"
     )
-    for name, command in (("run", _run), ("ls", _ls)):
-        harness = commands.choices[name]
-        harness.set_defaults(func=command)
-        harness.usage = harness.usage and harness.usage.replace("lm-eval", parser.prog)
-        harness.epilog = None
+    run.set_defaults(func=_run)
+    theirs["ls"].set_defaults(func=_ls)
 
     def add(name: str, command: Command, purpose: str, *flags: str) -> argparse.ArgumentParser:
         subparser = commands.add_parser(name, help=purpose, description=purpose)
@@ -157,15 +147,7 @@ def _parser() -> argparse.ArgumentParser:
     return parser
 
 
-def _without_values(record: logging.LogRecord) -> bool:
-    if "Overwriting" in record.msg:
-        record.msg, record.args = "A setting is given twice. The last value counts.", ()
-    return True
-
-
 def main(argv: Sequence[str] | None = None) -> int:
-    # lm-eval quotes the values of a setting that is given twice, before we could look for keys.
-    logging.getLogger("lm_eval._cli.utils").addFilter(_without_values)
     try:
         args = _parser().parse_args(argv)
     except ValueError:  # its message quotes the whole argument too
@@ -178,14 +160,17 @@ def main(argv: Sequence[str] | None = None) -> int:
     for variable in ("LRU_CACHE_CAPACITY", "ONEDNN_PRIMITIVE_CACHE_CAPACITY"):
         os.environ.setdefault(variable, "64")
     if args.command != "path":
-        from lm_eval.utils import setup_logging
-
-        setup_logging()
+        arguments.start_logging()
     try:
         return args.func(args) or 0
     except (InputError, RunError) as error:
         print(f"lm-eval-analogy: {error}", file=sys.stderr)
         return 2 if isinstance(error, InputError) else 1
+    except OSError as error:
+        if error.errno not in (errno.ENOSPC, errno.EDQUOT, errno.ENAMETOOLONG):
+            raise
+        print(f"lm-eval-analogy: {error}", file=sys.stderr)
+        return 1
     except KeyboardInterrupt:
         print(
             "lm-eval-analogy: interrupted. Replies so far are stored: see resume=true.",

@@ -81,7 +81,9 @@ def _contents(value: Any, depth: int = 0) -> object:
         cells = [cell.cell_contents for cell in value.__closure__ or ()]
         used = [value.__globals__.get(name) for name in value.__code__.co_names]
         parts = [value.__code__, *(value.__defaults__ or ()), *cells, *used]
-        own = [p for p in parts if not callable(p) or getattr(p, "__module__", "") == value.__module__]
+        own = [
+            p for p in parts if not callable(p) or getattr(p, "__module__", "") == value.__module__
+        ]
         return [_contents(part, depth + 1) for part in own]
     if inspect.iscode(value):
         return value.co_code, value.co_names, [_contents(c, depth + 1) for c in value.co_consts]
@@ -96,7 +98,11 @@ def _source(module: ModuleType) -> bytes:
 def _own_modules(plugin: object) -> list[ModuleType]:
     """The plug-in's module, and then those that it uses from the same project."""
     first = sys.modules.get(getattr(plugin, "__module__", ""))
-    if first is None or not getattr(first, "__file__", None) or first.__name__.startswith("lm_eval"):
+    if (
+        first is None
+        or not getattr(first, "__file__", None)
+        or first.__name__.startswith("lm_eval")
+    ):
         return []
     top = Path(str(sys.modules[first.__name__.partition(".")[0]].__file__ or first.__file__)).parent
     installed = top.name in ("site-packages", "dist-packages")

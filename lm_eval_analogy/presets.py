@@ -1,18 +1,21 @@
 """The named methods: a prompt and its decoding settings."""
 
 from collections.abc import Mapping
-from typing import Any, Literal
+from typing import Any
 
-from lm_eval_analogy.settings import STEERING, TRUNCATION, Decoding, Settings, Text
+from lm_eval_analogy import TASKS_DIR
+from lm_eval_analogy.settings import STEERING, TRUNCATION, Decoding, Location, Settings, Text
 
-Prompt = Literal["base", "logic", "diverse", "listed", "planned"]
-PROMPTS: tuple[Prompt, ...] = ("base", "logic", "diverse", "listed", "planned")
+_PAPER_PROMPTS = ("base", "logic", "diverse")
+_FOUND = sorted(path.stem.split("_", 2)[2] for path in TASKS_DIR.glob("analogy_starter_*.yaml"))
+PROMPTS = tuple(dict.fromkeys([*_PAPER_PROMPTS, *_FOUND]))
 TEMPERATURE = 0.7
 
 
 class Preset(Settings):
     name: Text
-    prompt: Prompt = "base"
+    prompt: Location = "base"
+    """One of ours, a Jinja file or a task's YAML file."""
     gen_kwargs: dict[str, Any] = {}  # noqa: RUF012
 
     def decoding(self) -> Decoding:

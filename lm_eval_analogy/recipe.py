@@ -40,7 +40,7 @@ class Origin(_Part):
 
     name: str
     backend: str | None = None
-    arguments: dict[str, Any] = {}  # noqa: RUF012
+    arguments: dict[str, Any] = {}
     """`--model_args`, `extra_body` included."""
     weights: str | None = None
     """A hash, for weights that lie on disk or in the caller's memory."""
@@ -77,9 +77,9 @@ class Sampling(_Part):
     prompt: str | None = None
     prompt_text: str | None = None
     """A hash of the templates."""
-    decoding: dict[str, Any] = {}  # noqa: RUF012
+    decoding: dict[str, Any] = {}
     """What the user or the task asked for, a decoder's arguments included."""
-    plugins: dict[str, str] = {}  # noqa: RUF012
+    plugins: dict[str, str] = {}
     """A hash of the source of the user's decoder and logits processor."""
     max_gen_toks: int | None = None
     model_defaults: bool | None = None
@@ -107,7 +107,7 @@ class Scoring(_Part):
     judge: str | None = None
     judge_prompts: str | None = None
     judge_weights: str | None = None
-    metrics: dict[str, str] = {}  # noqa: RUF012
+    metrics: dict[str, str] = {}
     """A hash of the source of each of the user's metrics, by its name."""
 
 

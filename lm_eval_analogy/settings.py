@@ -1,8 +1,8 @@
 """The settings that users pass through `--gen_kwargs` and `--metadata`, checked in one place."""
 
-from collections.abc import Iterable, Mapping
 import math
 import os
+from collections.abc import Iterable, Mapping
 from difflib import get_close_matches
 from typing import Annotated, Any, Literal, Self
 
@@ -231,3 +231,11 @@ class TaskSettings(Settings):
     def named_judge(self) -> str | None:
         """The user's own judge, which replaces the built-in one."""
         return self.judge_model or self.judge_pretrained
+
+
+def refuse_misspelt_settings(names: set[str]) -> None:
+    """For metadata that also holds other tasks' settings: only a name close to ours is a mistake."""
+    known = TaskSettings.model_fields
+    for name in sorted(names - known.keys()):
+        if name.startswith("judge") or get_close_matches(name.lower(), known, cutoff=0.85):
+            raise InputError(f"In --metadata: {name} is not a setting. {suggestion(name, known)}")

@@ -6,8 +6,8 @@ import random
 from pathlib import Path
 from statistics import fmean, stdev
 
-from lm_eval_analogy.presets import PRESETS
 from lm_eval_analogy.data.datasets import source_id
+from lm_eval_analogy.presets import PRESETS
 from tests.scripted import TOPICS
 
 _clock = itertools.count()

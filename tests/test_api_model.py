@@ -19,8 +19,8 @@ import pytest
 from lm_eval_analogy import InputError
 from lm_eval_analogy.hosted import transport
 from lm_eval_analogy.hosted.client import PATIENCE
-from lm_eval_analogy.storage.folders import cache_folder
 from lm_eval_analogy.hosted.keys import key_for
+from lm_eval_analogy.storage.folders import cache_folder
 from lm_eval_analogy.storage.store import Store
 from tests.helpers import COMMAND, ROOT, figures, metadata, replies, results, samples
 from tests.llama_server import free_port, llama_server, write_gguf

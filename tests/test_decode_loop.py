@@ -10,9 +10,9 @@ from transformers import AutoModelForCausalLM, AutoTokenizer
 from lm_eval_analogy.decoding import loop
 from lm_eval_analogy.decoding.engine import Engine
 from lm_eval_analogy.decoding.loop import Stop
-from lm_eval_analogy.decoding.steering import Steering
 from lm_eval_analogy.decoding.runner import UnsupportedModelError
 from lm_eval_analogy.decoding.sampling import Sampler
+from lm_eval_analogy.decoding.steering import Steering
 from lm_eval_analogy.decoding.support import Recorder
 from lm_eval_analogy.errors import InputError, RunError
 from tests.tiny import ARCHITECTURES, DEVICES, prompts, samples_for, tiny_model, uncached

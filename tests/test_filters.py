@@ -2,9 +2,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from lm_eval_analogy.records import Reply
 from lm_eval_analogy.filters.clean import CleanFilter, clean
 from lm_eval_analogy.filters.lists import ListFilter, split_list
+from lm_eval_analogy.records import Reply
 
 ITEMS = ["A cat waits.", "It rose 3.5 feet, twice.", 'She said "go" at 2. Then left.']
 

@@ -7,9 +7,9 @@ from statistics import fmean
 import pytest
 
 from lm_eval_analogy import load_results
+from lm_eval_analogy.data.datasets import human_groups, starter_domains
 from lm_eval_analogy.judge.parsing import parse_clusters, parse_domains, parse_score
 from lm_eval_analogy.judge.prompts import Prompts
-from lm_eval_analogy.data.datasets import human_groups, starter_domains
 from tests.helpers import figures, metadata, newest, samples, write_jsonl
 from tests.scripted import default_reply, kind_of, quoted
 

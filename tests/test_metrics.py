@@ -8,6 +8,7 @@ import pytest
 import sacrebleu
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from lm_eval_analogy.tasks.scoring import Item, score_analogies
 
 import lm_eval_analogy
 from lm_eval_analogy.metrics import aggregation
@@ -17,7 +18,6 @@ from lm_eval_analogy.metrics.copies import is_copy
 from lm_eval_analogy.metrics.fragile import fragile_shares
 from lm_eval_analogy.metrics.memorization import recall, split_sentence
 from lm_eval_analogy.metrics.semantic import linkages
-from lm_eval_analogy.tasks.scoring import Item, score_analogies
 from tests.helpers import ROOT
 
 CASES = [

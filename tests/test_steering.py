@@ -11,10 +11,10 @@ from lm_eval_analogy.decoding.g2 import G2, pick_guides
 from lm_eval_analogy.decoding.gate import EntropyGate
 from lm_eval_analogy.decoding.layer_loop import block_at, divergence
 from lm_eval_analogy.decoding.loop import Stop
-from lm_eval_analogy.decoding.steering import Steering
 from lm_eval_analogy.decoding.randomness import derive
 from lm_eval_analogy.decoding.sample import Sample
 from lm_eval_analogy.decoding.sampling import Sampler
+from lm_eval_analogy.decoding.steering import Steering
 from lm_eval_analogy.decoding.words import Words
 from tests.test_decode_loop import assert_matches_uncached, texts
 from tests.tiny import (

@@ -10,8 +10,8 @@ import torch
 from lm_eval.api.model import LM
 
 from lm_eval_analogy import TASKS_DIR, InputError
-from lm_eval_analogy.models.base import TextOnly
 from lm_eval_analogy.harness.catalogue import task_manager
+from lm_eval_analogy.models.base import TextOnly
 from tests.helpers import ROOT, figures, metadata, newest, replies
 
 

@@ -7,15 +7,15 @@ import numpy as np
 import pytest
 import torch
 import yaml
+from lm_eval_analogy.study import compare, sweep
 from mauve import compute_mauve
 from transformers import AutoModel, AutoTokenizer
 
 from lm_eval_analogy import load_results
-from lm_eval_analogy.encoders.featurizer import featurize
-from lm_eval_analogy.metrics.mauve import mauve_score
-from lm_eval_analogy.harness.hf import AnalogyHF
-from lm_eval_analogy.study import compare, sweep
 from lm_eval_analogy.data.datasets import load_sources
+from lm_eval_analogy.encoders.featurizer import featurize
+from lm_eval_analogy.harness.hf import AnalogyHF
+from lm_eval_analogy.metrics.mauve import mauve_score
 from tests.helpers import COMMAND, figures, write_jsonl
 from tests.scripted import default_reply
 

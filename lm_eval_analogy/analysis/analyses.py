@@ -7,16 +7,16 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from lm_eval_analogy.metrics.fragile import fragile_shares
-from lm_eval_analogy.metrics.memorization import METRICS as RECALL
 from lm_eval_analogy.analysis.leaderboard import Board, Entry
+from lm_eval_analogy.metrics.fragile import fragile_shares
+from lm_eval_analogy.metrics.memorization import RECALL
 from lm_eval_analogy.presets import loop_preset, method_name
-from lm_eval_analogy.results.reading import Run, Samples
+from lm_eval_analogy.results.reading import Result, Samples
 
 
 def paper_table() -> pd.DataFrame:
     """Table 1 of arXiv 2608.03233, as published: a row for each model, method and dataset."""
-    return pd.read_csv(Path(__file__).parent / "report" / "paper_table1.csv")
+    return pd.read_csv(Path(__file__).parents[1] / "report" / "paper_table1.csv")
 
 
 def over_datasets(table: pd.DataFrame) -> pd.DataFrame:
@@ -41,7 +41,7 @@ def depth_of(entry: Entry) -> float | None:
     )
 
 
-def fragile_regions(board: Board, samples: Mapping[Run, Samples]) -> pd.DataFrame:
+def fragile_regions(board: Board, samples: Mapping[Result, Samples]) -> pd.DataFrame:
     """Models x depths: each depth's share of the votes of all the sources."""
     by_model: dict[str, dict[float, pd.DataFrame]] = {}
     for entry in board.entries:
@@ -65,7 +65,9 @@ def fragile_regions(board: Board, samples: Mapping[Run, Samples]) -> pd.DataFram
     return pd.DataFrame.from_dict(shares, orient="index").sort_index(axis=1)
 
 
-def domain_shares(board: Board, samples: Mapping[Run, Samples]) -> tuple[pd.DataFrame, list[str]]:
+def domain_shares(
+    board: Board, samples: Mapping[Result, Samples]
+) -> tuple[pd.DataFrame, list[str]]:
     """Models x target domains: the share of a model's analogies, over the returned methods.
 
     They are the methods that every model ran, or else the one that most models ran.
@@ -93,7 +95,7 @@ def domain_overlap(shares: pd.DataFrame) -> pd.DataFrame:
     )
 
 
-def memorization_table(runs: Sequence[Run]) -> pd.DataFrame:
+def memorization_table(runs: Sequence[Result]) -> pd.DataFrame:
     rows = [
         {
             "model": run.model,

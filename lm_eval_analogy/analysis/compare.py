@@ -10,13 +10,13 @@ import pandas as pd
 from tqdm import tqdm
 
 from lm_eval_analogy.encoders.featurizer import featurize
-from lm_eval_analogy.storage.folders import writable, write_whole
 from lm_eval_analogy.errors import InputError
 from lm_eval_analogy.log import logger
 from lm_eval_analogy.metrics.mauve import mauve_score
-from lm_eval_analogy.settings import FEATURIZER, check_limit
 from lm_eval_analogy.presets import PROMPTS
-from lm_eval_analogy.results.reading import Run
+from lm_eval_analogy.results.reading import Result
+from lm_eval_analogy.settings import FEATURIZER, check_limit, limited
+from lm_eval_analogy.storage.folders import writable, write_whole
 
 VARIANTS = {"all": "all samples", "one_per_source": "one sample for each source"}
 _ENOUGH = 1000
@@ -25,7 +25,7 @@ Corpus = list[list[str]]
 """Each source's non-empty analogies."""
 
 
-def _corpora(runs: Sequence[Run], limit: float | None) -> dict[str, dict[str, Corpus]]:
+def _corpora(runs: Sequence[Result], limit: float | None) -> dict[str, dict[str, Corpus]]:
     """For each prompt, each model's analogies of the sources that all those models answered."""
     usable = [run for run in runs if run.samples_file and not run.is_memorization]
     plain = [run for run in usable if run.method in (*PROMPTS, "scored")]
@@ -42,8 +42,7 @@ def _corpora(runs: Sequence[Run], limit: float | None) -> dict[str, dict[str, Co
             continue
         answered = [{key for key, row in answers.items() if row} for answers in by_model.values()]
         shared = sorted(set.intersection(*answered))
-        if limit:
-            shared = shared[: int(limit if limit >= 1 else limit * len(shared))]
+        shared = shared[: limited(len(shared), limit)]
         if not shared:
             raise InputError(f"The {method} runs have no source that every model answered.")
         if len(shared) < max(map(len, answered)):
@@ -69,7 +68,7 @@ def _sides(p: Corpus, q: Corpus, variant: str) -> tuple[list[str], list[str]]:
 
 
 def compare(
-    runs: Sequence[Run],
+    runs: Sequence[Result],
     output_path: Path,
     featurizer: str | None = None,
     limit: float | None = None,

@@ -7,12 +7,13 @@ from pathlib import Path
 
 import pandas as pd
 
-from lm_eval_analogy.encoders.embedder import load_embedder
-from lm_eval_analogy.storage.folders import cache_folder, stamp, write_whole
-from lm_eval_analogy.storage.store import digest
-from lm_eval_analogy.metrics import aggregation
 from lm_eval_analogy.data.datasets import human_groups
-from lm_eval_analogy.tasks.scoring import Item, score_analogies
+from lm_eval_analogy.encoders.embedder import load_embedder
+from lm_eval_analogy.metrics import aggregation
+from lm_eval_analogy.metrics.diversity import diversity
+from lm_eval_analogy.metrics.semantic import vendi
+from lm_eval_analogy.storage.folders import cache_folder, write_whole
+from lm_eval_analogy.storage.hashing import digest, stamp
 
 ALL_GROUPS_K = 5
 """Every group has a sentence to stand as the source, and at least this many more."""
@@ -36,10 +37,13 @@ def human_table(ks: Collection[int], embedding_model: str) -> pd.DataFrame:
 
 
 def _row(groups: list[list[str]], k: int, embedding_model: str) -> dict[str, float]:
-    items = [Item({"source": group[0]}, [], group[1 : k + 1]) for group in groups if len(group) > k]
-    if items:
-        score_analogies(items, load_embedder(embedding_model), judge=None)
-    return {"K": k, "groups": len(items)} | {
-        name: aggregation.figure(aggregation.mean, [item.metrics[name] for item in items])
+    sets = [group[1 : k + 1] for group in groups if len(group) > k]
+    rows = []
+    if sets:
+        table = load_embedder(embedding_model)([text for texts in sets for text in texts])
+        for texts, vectors in zip(sets, table.reshape(len(sets), k, -1), strict=True):
+            rows.append(diversity(texts, vectors) | {"vendi": vendi(vectors)})
+    return {"K": k, "groups": len(sets)} | {
+        name: aggregation.figure(aggregation.mean, [row[name] for row in rows])
         for name in ("d_total", "d_cos", "d_bleu", "d_ead", "vendi")
     }

@@ -10,10 +10,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from lm_eval_analogy.data.datasets import PAPER_DATASETS
 from lm_eval_analogy.metrics.bootstrap import interval, resampled_means, ties
 from lm_eval_analogy.metrics.catalogue import METRICS
-from lm_eval_analogy.results.reading import Run, Samples
-from lm_eval_analogy.data.datasets import PAPER_DATASETS
+from lm_eval_analogy.results.reading import Result, Samples
 
 MIN_RATE = 0.9
 WITH_INTERVALS = ("d_total", "quality", "good_domains")
@@ -23,7 +23,7 @@ WITH_INTERVALS = ("d_total", "quality", "good_domains")
 class Entry:
     """One model and method, over one or more of the paper's datasets, weighted equally."""
 
-    runs: list[Run]
+    runs: list[Result]
     rank: int | None = None
     intervals: dict[str, tuple[float, float]] = field(default_factory=dict)
     tied_with: list["Entry"] = field(default_factory=list)
@@ -49,7 +49,9 @@ class Entry:
                 r.figures[name] for r in self.runs if r.figures.get(name, 1) < MIN_RATE - 1e-9
             ]:
                 faults.append(f"{name} {math.floor(min(low) * 100) / 100} is under {MIN_RATE}")
-        if math.isnan(self.figure("score" if self.runs[0].signature["judge"] else "d_total")):
+        if math.isnan(
+            self.figure("good_domains" if self.runs[0].signature["judge"] else "d_total")
+        ):
             faults.append("its figures are withheld")
         if not all(run.samples_file for run in self.runs):
             faults.append("its samples were not logged")
@@ -72,14 +74,32 @@ class Board:
     def judged(self) -> bool:
         return bool(self.signature["judge"])
 
-    def differing_conditions(self) -> list[str]:
-        rows = [entry.runs[0].conditions for entry in self.entries]
-        return [
-            name
-            for name in rows[0]
-            if len({row[name] for row in rows} - {None}) > 1
-            or (name == "system_instruction" and len({row[name] for row in rows}) > 1)
-        ]
+    @property
+    def own_metrics(self) -> list[str]:
+        names = (
+            n for entry in self.entries for run in entry.runs for n in run.recipe.scoring.metrics
+        )
+        return list(dict.fromkeys(names))
+
+    def differences(self) -> dict[str, list[Any]]:
+        """A value for each entry, of all that a reader needs to tell them apart or to compare them."""
+        runs = [entry.runs[0] for entry in self.entries]
+        conditions, particulars = [r.conditions for r in runs], [r.particulars for r in runs]
+        columns = {}
+        for name in conditions[0]:
+            values = [row[name] for row in conditions]
+            if len(set(values) - (set() if name == "system_instruction" else {None})) > 1:
+                columns[name] = values
+        shown = [(r.model, r.method, *c.values()) for r, c in zip(runs, conditions, strict=True)]
+        for name in particulars[0]:
+            values = [row[name] for row in particulars]
+            if len(set(zip(shown, values, strict=True))) > len(set(shown)):
+                columns[name] = values
+        for name in self.own_metrics:  # one name may have stood for two functions
+            values = [run.recipe.scoring.metrics.get(name) for run in runs]
+            if len(set(values) - {None}) > 1:
+                columns[f"{name}_code"] = values
+        return columns
 
     def frame(self) -> pd.DataFrame:
         """A row for each model and method whose figures are sound."""
@@ -98,19 +118,12 @@ def _key(*parts: object) -> str:
     return json.dumps(parts, sort_keys=True, default=str)
 
 
-def latest(runs: Sequence[Run], notes: list[str]) -> list[Run]:
+def latest(runs: Sequence[Result], notes: list[str]) -> list[Result]:
     """Of runs that repeat one another in every setting, the newest. `runs` go from old to new."""
-    kept: dict[str, Run] = {}
+    kept: dict[str, Result] = {}
     for run in runs:
-        task = run.task if run.is_memorization else run.metadata.get("prompt")
         key = _key(
-            run.model,
-            run.method,
-            run.dataset,
-            task,
-            run.metadata["decoding"],
-            run.signature,
-            run.conditions,
+            run.model, run.method, run.dataset, run.metadata.get("ratio"), run.recipe.run_key()
         )
         if old := kept.get(key):
             notes.append(
@@ -120,19 +133,15 @@ def latest(runs: Sequence[Run], notes: list[str]) -> list[Run]:
     return list(kept.values())
 
 
-def make_boards(runs: Sequence[Run], samples: Mapping[Run, Samples]) -> list[Board]:
+def make_boards(runs: Sequence[Result], samples: Mapping[Result, Samples]) -> list[Board]:
     """The board with a judge and the most entries comes first."""
-    groups: dict[str, list[dict[str, Run]]] = {}
+    groups: dict[str, list[dict[str, Result]]] = {}
     for run in runs:
-        rules = run.signature | ({"sources": run.limit} if run.dataset in PAPER_DATASETS else {})
-        key = _key(
-            run.model,
-            run.method,
-            run.metadata.get("prompt"),
-            run.metadata["decoding"],
-            run.conditions,
-            rules,
-        )
+        if run.dataset in PAPER_DATASETS:
+            across = {"scoring": {"sources"}, "sampling": {"replies"}}
+            key = _key(run.model, run.method, run.limit, run.recipe.run_key(across))
+        else:
+            key = _key(run.model, run.method, run.dataset, run.recipe.run_key())
         versions = groups.setdefault(key, [])
         if all(run.dataset in version for version in versions):
             versions.append({})
@@ -150,24 +159,25 @@ def make_boards(runs: Sequence[Run], samples: Mapping[Run, Samples]) -> list[Boa
     )
 
 
-def _rank(board: Board, samples: Mapping[Run, Samples]) -> None:
-    by = "score" if board.judged else "d_total"
+def _rank(board: Board, samples: Mapping[Result, Samples]) -> None:
+    by = "good_domains" if board.judged else "d_total"
     board.entries.sort(
         key=lambda e: (bool(e.faults()), -np.nan_to_num(e.figure(by), nan=-1), e.model, e.method)
     )
     logged = [entry for entry in board.entries if all(run.samples_file for run in entry.runs)]
     if not logged:
         return
+    names = [*WITH_INTERVALS, *board.own_metrics]
     datasets = [
         pd.concat(
-            [samples[entry.runs[i]].metrics.reindex(columns=WITH_INTERVALS) for entry in logged],
+            [samples[entry.runs[i]].metrics.reindex(columns=names) for entry in logged],
             axis=1,
         ).to_numpy()
         for i in range(len(logged[0].runs))
     ]
     sources = min(map(len, datasets))
-    means = resampled_means(datasets).reshape(-1, len(logged), len(WITH_INTERVALS))
-    draws = {name: means[:, :, i] for i, name in enumerate(WITH_INTERVALS)}
+    means = resampled_means(datasets).reshape(-1, len(logged), len(names))
+    draws = {name: means[:, :, i] for i, name in enumerate(names)}
     draws["score"] = draws["quality"] * draws["d_total"]
     for i, entry in enumerate(logged):
         defined = [name for name in draws if not math.isnan(entry.figure(name))]
@@ -178,5 +188,6 @@ def _rank(board: Board, samples: Mapping[Run, Samples]) -> None:
         np.array([entry.figure(by) for entry in sound]), draws[by][:, : len(sound)], sources
     )
     for i, entry in enumerate(sound):
-        entry.rank = i + 1 if board.judged else None
+        better = sum(other.figure(by) > entry.figure(by) + 1e-9 for other in sound)
+        entry.rank = better + 1 if board.judged else None
         entry.tied_with = [other for j, other in enumerate(sound) if tied[i, j] and i != j]

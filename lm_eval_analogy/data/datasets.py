@@ -4,15 +4,17 @@ import hashlib
 import json
 import os
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 import pooch
 
-from lm_eval_analogy.storage.folders import cache_folder
 from lm_eval_analogy.errors import InputError, RunError
+from lm_eval_analogy.settings import suggestion
+from lm_eval_analogy.storage.folders import cache_folder
 
 PAPER_DATASETS = ("analobench", "ma", "munch")
 _MUNCH_SIZE = 1000
@@ -34,7 +36,7 @@ class DataFile:
             / self.name
         )
 
-    def read(self) -> pd.DataFrame:
+    def fetch(self) -> Path:
         path, url = self.path(), f"{_HOST}/{self.folder}/{self.name}"
         if not os.environ.get("ANALOGY_DATA_DIR"):
             try:
@@ -53,6 +55,10 @@ class DataFile:
                 f"{path} is damaged or of another version: its SHA-256 is not {self.sha256}. "
                 f"Download it again from {url}, or unset ANALOGY_DATA_DIR."
             )
+        return path
+
+    def read(self) -> pd.DataFrame:
+        path = self.fetch()
         separator = "\t" if path.suffix == ".tsv" else ","
         return pd.read_csv(path, sep=separator, dtype=str, keep_default_na=False)
 
@@ -76,6 +82,11 @@ MUNCH = DataFile(
     "xiaoyuisrain/metaphor-understanding-challenge/5b78a540705661f49fda693e504250d4a1fc4516"
     "/correct_answers",
     "f086f8842c4e781a5dc0a3371a61022cfd5d11085c4295106b558927f1a9cbba",
+)
+STORY_ANALOGY = DataFile(
+    "storyanalogy_multiple_choice.json",
+    "loginaway/StoryAnalogy/32ddf0e560d2d52af55e3c43bba6ee5aebdbefc3/src/data",
+    "17d17bb054857084f18d3dbec0cad50f89fba44665d3f05e247e1191d0173eef",
 )
 
 
@@ -104,14 +115,24 @@ def human_groups() -> list[list[str]]:
     return [in_order(group) for _, group in HUMAN_GROUPS.read().groupby("cluster")["sentence"]]
 
 
+DATASETS: dict[str, Callable[[], list[str]]] = {
+    "analobench": lambda: in_order(ANALOBENCH.read()["Sentence"]),
+    "ma": lambda: in_order(re.sub(r"</?[tm]/?>|<>", "", s) for s in MA.read()["tagged_sentence"]),
+    "munch": lambda: in_order(re.sub(r"</?b>", "", s) for s in MUNCH.read()["s0"])[:_MUNCH_SIZE],
+    "starter": lambda: in_order(s for of_domain in starter_domains().values() for s in of_domain),
+}
+CUSTOM = "custom"
+"""The dataset that is the user's `data_file`."""
+
+
 def load_sources(dataset: str) -> list[str]:
-    match dataset:
-        case "analobench":
-            return in_order(ANALOBENCH.read()["Sentence"])
-        case "ma":
-            return in_order(re.sub(r"</?[tm]/?>|<>", "", s) for s in MA.read()["tagged_sentence"])
-        case "munch":
-            return in_order(re.sub(r"</?b>", "", s) for s in MUNCH.read()["s0"])[:_MUNCH_SIZE]
-        case "starter":
-            return in_order(s for sentences in starter_domains().values() for s in sentences)
-    raise InputError(f"There is no dataset named {dataset}.")
+    if dataset not in DATASETS:
+        hint = suggestion(str(dataset), [*DATASETS, CUSTOM])
+        raise InputError(f"There is no dataset named {dataset}. {hint}")
+    return DATASETS[dataset]()
+
+
+def story_questions() -> list[dict[str, Any]]:
+    """StoryAnalogy's questions: a `source`, four `choices`, and the `answer` among them."""
+    questions: list[dict[str, Any]] = json.loads(STORY_ANALOGY.fetch().read_bytes())
+    return questions

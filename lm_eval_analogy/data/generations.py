@@ -1,187 +1,195 @@
-"""Users' own sentences and generations, from the rows of a table."""
+"""Generations that already exist, from the rows of a table or from lists."""
 
-import unicodedata
+import ast
+import json
+import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from lm_eval_analogy.data.grids import Record, fold
+from lm_eval_analogy.data.grids import Row, stem
+from lm_eval_analogy.data.sentences import (
+    columns_of,
+    holds_sentences,
+    sentence_of,
+    source_column,
+    source_names,
+    text_of,
+)
 from lm_eval_analogy.data.tables import read_table
 from lm_eval_analogy.errors import InputError
-from lm_eval_analogy.records import Reply
-from lm_eval_analogy.log import logger
+from lm_eval_analogy.records import DETAILS, Reply
 from lm_eval_analogy.settings import MAX_K
-from lm_eval_analogy.data.datasets import collapse, in_order
+from lm_eval_analogy.storage.hashing import digest
 
-MAX_SENTENCE = 20_000
 MAX_GENERATION = 100_000
-_SOURCE_NAMES = ("source", "sentence", "text")
-_GENERATION_NAMES = ("generation", "generations")
+_NAMES = (("generation", "generations"), ("analogy", "analogies"))
+"""The second pair counts only in a table that has none of the first."""
+_LIST_AS_TEXT = re.compile(r"""\s*\[\s*(?:["'].*["']\s*,?\s*)?\]\s*""", re.DOTALL)
 
 
-@dataclass(frozen=True)
+@dataclass
 class Generations:
-    replies: dict[str, list[Reply]]
-    run: dict[str, Any]
+    """Those of one model and method."""
+
+    replies: dict[str, list[Reply]] = field(default_factory=dict)
+    k: int = 0
+    listed: bool = False
+    """Each source has one reply, which lists all K."""
+    model: str | None = None
+    method: str | None = None
+    run: dict[str, Any] = field(default_factory=dict)
     """What one of our own files says about the run that made it."""
 
-    @property
-    def k(self) -> int:
-        return max(map(len, self.replies.values()), default=0)
 
-
-def _text(value: Any, place: str, limit: int) -> str:
-    if isinstance(value, dict | list):
-        raise InputError(f"{place} holds a list or an object where a text belongs.")
-    text = "" if value is None or value != value else str(value)  # pandas writes NaN for nothing
-    if len(text) > limit:
-        raise InputError(
-            f"{place} holds a text of {len(text):,} characters. The limit is {limit:,}."
-        )
-    try:
-        text.encode()
-    except UnicodeError:
-        raise InputError(f"{place} holds half of a surrogate pair, which is not text.") from None
-    return text
-
-
-def _sentence(value: Any, place: str) -> str:
-    """Accents are composed, so that one sentence has one id however it was typed."""
-    return collapse(unicodedata.normalize("NFC", _text(value, place, MAX_SENTENCE)))
-
-
-def _column(path: Path, records: Sequence[Record], names: Sequence[str], remedy: str) -> str:
-    columns = list(dict.fromkeys(name for record in records for name in record.cells))
-    found = [name for name in names if name in columns]
-    if len(found) > 1:
-        raise InputError(f"{path} is ambiguous: it has the columns {' and '.join(found)}. {remedy}")
+def read_generations(path: Path, column: str | None = None) -> list[Generations]:
+    """A long or a wide table, JSON with a list for each source, or our logged samples."""
+    names = (*source_names(column), *_NAMES[0], *_NAMES[1])
+    rows = [_from_sample(path, row) for row in read_table(path, names)]
+    columns = [name for name in columns_of(rows) if name not in source_names(column)]
+    found = next(filter(None, ([c for c in columns if stem(c) in pair] for pair in _NAMES)), [])
+    source = source_column(path, rows, column, taken=[*found, "model", "method", "reply"])
     if not found:
-        named = ", ".join(filter(None, columns)) or "none by name"
-        raise InputError(f"{path} has no column {' or '.join(names)}. It has: {named}. {remedy}")
-    for record in records:
-        if found[0] not in record.cells:
-            raise InputError(f"{path}, {record.place} has no {found[0]}.")
-    return found[0]
+        raise InputError(
+            f"{path} has no column generation. Beside {source} it has: "
+            f"{', '.join(filter(None, columns)) or 'none by name'}. Name the analogies' column "
+            "generation, or with several in a row generation_1, generation_2 and so on."
+        )
+    if holds_sentences(rows, ""):
+        raise InputError(f"{path} has sentences in a column without a name. Name it.")
+    if len(found) == 1:
+        _read_lists(path, rows, found[0])
+    return _collect(str(path), rows, source, found)
 
 
-def read_sentences(path: Path, column: str | None) -> list[str]:
-    names = (fold(column),) if column else _SOURCE_NAMES
-    records = read_table(path, names)
-    columns = {name for record in records for name in record.cells}
-    if len(columns) == 1 and not column:
-        name = columns.pop()
-    else:
-        name = _column(path, records, names, "Name the one with the sentences in data_column.")
-    texts = [_sentence(r.cells[name], f"{path}, {r.place}") for r in records]
-    if blank := [record.place for record, text in zip(records, texts, strict=True) if not text]:
-        logger.warning("%s: %d rows have no sentence, first %s.", path, len(blank), blank[0])
-    sentences = in_order(filter(None, texts))
-    if repeats := len(texts) - len(blank) - len(sentences):
-        logger.warning("%s: %d rows repeat a sentence, which is used once.", path, repeats)
-    if not sentences:
-        raise InputError(f"{path} has no sentence in that column.")
-    return sentences
+def _read_lists(path: Path, rows: Sequence[Row], name: str) -> None:
+    """pandas writes a column of lists to a CSV as their Python text."""
+    filled = [row for row in rows if row.cells.get(name)]
+    if not all(
+        isinstance(c := row.cells[name], str) and _LIST_AS_TEXT.fullmatch(c) for row in filled
+    ):
+        return
+    for row in filled:
+        text, value = row.cells[name].strip(), None
+        with suppress(ValueError, SyntaxError, RecursionError, MemoryError):
+            value = ast.literal_eval(text)
+        if repr(value) != text:  # Python would join the items of a list that has no commas
+            try:
+                value = json.loads(text)
+            except ValueError:
+                raise InputError(
+                    f"{path}, {row.place} holds a list that is neither JSON nor Python. Put one "
+                    "analogy in each row."
+                ) from None
+        row.cells[name] = value
 
 
-def read_generations(path: Path, column: str | None = None) -> Generations:
-    """A table with an analogy a row, JSON with a list for each source, or our logged samples."""
-    names = (fold(column),) if column else _SOURCE_NAMES
-    records = [
-        _from_sample(path, record) for record in read_table(path, (*names, *_GENERATION_NAMES))
-    ]
-    if not column and "source" in records[0].cells:
-        names = ("source",)
-    source_name = _column(path, records, names, "Name the one with the sources in data_column.")
-    name = _column(path, records, _GENERATION_NAMES, "Name the analogies' column generation.")
-    return _collect(str(path), records, source_name, name)
+def _label(row: Row, name: str, place: str, has: bool) -> str | None:
+    label = sentence_of(row.cells.get(name), place) if has else None
+    if label == "":
+        raise InputError(f"{place} has no {name}. Write the {name} in every row.")
+    return label
 
 
-def _collect(origin: str, records: Sequence[Record], source_name: str, name: str) -> Generations:
-    replies: dict[str, list[Reply]] = {}
-    for record in records:
-        place, value = f"{origin}, {record.place}", record.cells[name]
-        source = _sentence(record.cells[source_name], place)
+def _collect(
+    origin: str, rows: Sequence[Row], source_name: str, names: Sequence[str]
+) -> list[Generations]:
+    parts: dict[object, Generations] = {}
+    has = {name: any(row.cells.get(name) for row in rows) for name in ("model", "method")}
+    for row in rows:
+        place, cells = f"{origin}, {row.place}", row.cells
+        source = sentence_of(cells[source_name], place)
         if not source:
             raise InputError(f"{place} has no source. Write the source in every row.")
-        if isinstance(value, list):
-            if source in replies:
-                raise InputError(
-                    f"{place} repeats an earlier source. Join their lists, or split the file."
-                )
-        elif name == "generations":
+        model, method = (_label(row, name, place, has[name]) for name in has)
+        ours = isinstance(cells.get("run"), dict)
+        about = cells["run"] if ours else {}
+        key = model, method, about and digest(about)
+        part = parts.setdefault(key, Generations(model=model, method=method, run=about))
+        values = _values(row, names, place, repeated=source in part.replies)
+        replies = part.replies.setdefault(source, [])
+        part.k = max(part.k, len(replies) + len(values))
+        if ours and "reply" in cells:
+            part.listed, part.k, values = True, about.get("k") or part.k, [cells["reply"]]
+        replies += _replies(values, cells.get("details") if ours else None, place)
+    for part in parts.values():
+        if not 0 < part.k <= MAX_K:
             raise InputError(
-                f"{place}: generations must be a list. For one analogy a row, name it generation."
+                f"{origin} has {part.k} generations for a source. K must be 1 to {MAX_K}."
             )
-        else:
-            value = [value]
-        texts = [_text(item, place, MAX_GENERATION) for item in value]
-        details = record.cells.get("details") if isinstance(record.cells.get("run"), dict) else None
-        replies.setdefault(source, []).extend(
-            Reply.from_record({**detail, "text": text})
-            for text, detail in zip(texts, details or [{}] * len(texts), strict=False)
-        )
-    run = records[0].cells.get("run") if records else None
-    found = Generations(replies, run if isinstance(run, dict) else {})
-    if not 0 < found.k <= MAX_K:
+    return list(parts.values())
+
+
+def _values(row: Row, names: Sequence[str], place: str, repeated: bool) -> list[Any]:
+    values = [row.cells[name] for name in names if name in row.cells]
+    if not values:
+        raise InputError(f"{place} has no {names[0]}.")
+    if len(values) == 1 and isinstance(values[0], list):
+        if repeated:
+            raise InputError(
+                f"{place} repeats an earlier source. Join their lists, or tell them apart by a "
+                "model or a method."
+            )
+        return values[0]
+    if names[0] in ("generations", "analogies") and values[0]:
         raise InputError(
-            f"{origin} has {found.k} generations for a source. K must be 1 to {MAX_K}."
+            f"{place}: {names[0]} must be a list. For one analogy a row, name it generation."
         )
-    return found
+    return values
 
 
-def generations_of(
+def _replies(values: Sequence[Any], details: Any, place: str) -> list[Reply]:
+    known = dict(enumerate(details)) if isinstance(details, list) else {}
+    return [
+        Reply.from_json(
+            (known[n] if isinstance(known.get(n), dict) else {})
+            | {"text": text_of(value, place, MAX_GENERATION)}
+        )
+        for n, value in enumerate(values)
+    ]
+
+
+def sets_of(
     sources: Sequence[str], generations: Sequence[Sequence[str | None]]
-) -> Generations:
-    """The same checks as a file gets, for lists in memory."""
+) -> list[tuple[str, list[Reply]]]:
+    """Lists in memory, with the checks that a file gets. A source may occur twice."""
     if (
         isinstance(sources, str)
+        or not len(sources)
         or len(sources) != len(generations)
-        or any(isinstance(g, str) for g in generations)
+        or any(isinstance(texts, str) for texts in generations)
     ):
         raise InputError("Give a list of sources, and a list of analogies for each of them.")
-    rows = enumerate(zip(sources, generations, strict=True))
-    records = [Record(f"item {n}", {"source": s, "generations": list(g)}) for n, (s, g) in rows]
-    return _collect("The input", records, "source", "generations")
+    sets = []
+    for n, (given, texts) in enumerate(zip(sources, generations, strict=True)):
+        place = f"The input, item {n}"
+        if not (source := sentence_of(given, place)):
+            raise InputError(f"{place} has no source.")
+        sets.append((source, _replies(list(texts), None, place)))
+    return sets
 
 
-def _from_sample(path: Path, record: Record) -> Record:
-    """A logged sample in the form of a saved generation. Any other record stays as it is."""
-    if not {"doc", "resps", "filtered_resps"} <= record.cells.keys():
-        return record
+def generations_of(sets: Sequence[tuple[str, list[Reply]]]) -> Generations:
+    rows = [Row(f"item {n}", {"source": s, "generations": g}) for n, (s, g) in enumerate(sets)]
+    return _collect("The input", rows, "source", ["generations"])[0]
+
+
+def _from_sample(path: Path, row: Row) -> Row:
+    """A logged sample in the form of a saved generation. Any other row stays as it is."""
+    if not {"doc", "resps", "filtered_resps"} <= row.cells.keys():
+        return row
     try:
-        doc, raw, cleaned = (
-            record.cells["doc"],
-            record.cells["resps"][0],
-            record.cells["filtered_resps"][0],
-        )
+        doc, raw, cleaned = row.cells["doc"], row.cells["resps"][0], row.cells["filtered_resps"][0]
         analysis, source = doc.get("analysis", {}), doc["source"]
+        columns = {name: analysis[name] for name in DETAILS if name in analysis}
+        details = [{name: of[n] for name, of in columns.items()} for n in range(len(raw))]
     except (KeyError, IndexError, TypeError, AttributeError):
-        raise InputError(f"{path}, {record.place} is not a sample of an analogy task.") from None
+        raise InputError(f"{path}, {row.place} is not a sample of an analogy task.") from None
     if "rest" in doc:
         raise InputError(f"{path} holds memorisation samples, which are not analogies.")
-    columns = {
-        name: analysis[name] for name in ("tokens", "truncated", "steering") if name in analysis
-    }
-    details = [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
-    return Record(record.place, generations_record(source, raw, cleaned, details, {}))
-
-
-def generations_record(
-    source: str,
-    raw: Sequence[str],
-    cleaned: Sequence[str],
-    details: list[dict[str, Any]],
-    run: dict[str, Any],
-) -> dict[str, Any]:
-    """A line of `score`'s format. A `listed` reply gives its items, and its details go to the first."""
-    record = {
-        "source": source,
-        "generations": list(raw[: len(cleaned)]),
-        "details": details,
-        "run": run,
-    }
+    cells = {"source": source, "generations": raw[: len(cleaned)], "details": details, "run": {}}
     if len(raw) < len(cleaned):
-        rest = [{**detail, "tokens": 0} for detail in details] * (len(cleaned) - 1)
-        record |= {"generations": list(cleaned), "details": details + rest, "reply": raw[0]}
-    return record
+        cells |= {"generations": cleaned, "reply": raw[0]}
+    return Row(row.place, cells)

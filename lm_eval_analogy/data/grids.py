@@ -3,12 +3,14 @@
 import csv
 import io
 import re
+from collections import Counter
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from itertools import islice
 from typing import Any, Literal
 
 from lm_eval_analogy.errors import InputError
+from lm_eval_analogy.filters.cues import ENDS_SENTENCE
 from lm_eval_analogy.log import logger
 
 ONLY_COLUMN = ""
@@ -16,14 +18,13 @@ _HEADER_ROWS = 20
 _SEPARATORS = ",;\t|"
 # A lone column's cell is a whole line, or a quoted field that ends where a line does.
 _LONE_CELL = re.compile(r'"((?:[^"]|"")*+)"[ \t]*(?:\n|\Z)|([^\n]*)(?:\n|\Z)')
-_ENDS_SENTENCE = re.compile(r"""[.!?…。]["'”’)]*$""")
 
 Grid = list[tuple[int, list[str]]]
 """The non-empty rows, each with its line number."""
 
 
 @dataclass(frozen=True)
-class Record:
+class Row:
     place: str
     """Where it stands, for messages: `line 3`."""
     cells: dict[str, Any]
@@ -31,6 +32,11 @@ class Record:
 
 def fold(name: str) -> str:
     return " ".join(name.replace("\ufeff", "").split()).casefold()
+
+
+def stem(name: str) -> str:
+    """A column's name without the number or letter that counts the columns of a wide table."""
+    return re.sub(r"[ _.#-]{0,2}\d{1,4}$|[ _.-][a-z]$", "", name)
 
 
 def _headers(grid: Grid, names: Collection[str]) -> list[int]:
@@ -108,10 +114,10 @@ def _lone_cells(text: str) -> Iterator[tuple[int, list[str]]]:
 
 
 def _is_label(cell: str) -> bool:
-    return len(cell.split()) <= 2 and not _ENDS_SENTENCE.search(cell.strip())
+    return len(cell.split()) <= 2 and not ENDS_SENTENCE.search(cell.strip())
 
 
-def records_of(grid: Grid, names: Collection[str]) -> list[Record]:
+def rows_of(grid: Grid, names: Collection[str]) -> list[Row]:
     """The rows below the header."""
     found = _headers(grid, names)
     if not found:
@@ -121,11 +127,17 @@ def records_of(grid: Grid, names: Collection[str]) -> list[Record]:
         other = [fold(cell) for cell in grid[i][1]]
         if other != header and all(map(_is_label, other)):
             raise InputError(f"lines {line} and {grid[i][0]} both look like the header. Drop one.")
-    if twice := [name for name in header if name in names and header.count(name) > 1]:
+    if twice := [n for n, count in Counter(header).items() if count > 1 and stem(n) in names]:
         raise InputError(f"two columns are named {twice[0]}. Rename one.")
+    above = ["".join(row).strip() for _, row in grid[: found[0]]]
+    if sum(map(bool, header)) == 1 and any(map(ENDS_SENTENCE.search, above)):
+        raise InputError(
+            f"line {line} could be the header, or a sentence like those above it. Put the header "
+            "first, or save the sentences as .txt, one to a line."
+        )
     if found[0]:
         logger.info("Reading line %d as the header, and what is above it as a title.", line)
-    records = []
+    rows = []
     for number, row in grid[found[0] + 1 :]:
         if "".join(row[len(header) :]).strip():
             raise InputError(
@@ -134,13 +146,13 @@ def records_of(grid: Grid, names: Collection[str]) -> list[Record]:
             )
         if len(header) == 1 or [fold(cell) for cell in row] != header:  # pasted tables repeat it
             cells = dict.fromkeys(header, "") | dict(zip(header, row, strict=False))
-            records.append(Record(f"line {number}", cells))
-    return records
+            rows.append(Row(f"line {number}", cells))
+    return rows
 
 
-def _lone_column(grid: Grid, names: Collection[str]) -> list[Record]:
-    """A table with no known header is usable if it has one column, and its first row is plainly
-    a name or plainly a sentence."""
+def _lone_column(grid: Grid, names: Collection[str]) -> list[Row]:
+    """A table with no known header is usable if it has one column of whole sentences, with at
+    most a one-word name above them."""
     if not grid:
         return []
     wanted = " or ".join(names)
@@ -151,13 +163,13 @@ def _lone_column(grid: Grid, names: Collection[str]) -> list[Record]:
             "Rename one, or name it in data_column."
         )
     cells = [(number, "".join(row).strip()) for number, row in grid]
-    labels = [_is_label(cell) for _, cell in cells]
-    under_title = labels[1:2] == [True] and not any(labels[2:])
-    if under_title or not (labels[0] or _ENDS_SENTENCE.search(cells[0][1])):
+    whole = [bool(ENDS_SENTENCE.search(cell)) for _, cell in cells]
+    named = bool(re.fullmatch(r"[A-Za-z]\w*", cells[0][1], re.ASCII)) and len(cells) > 1
+    if not all(whole[named:]):
         raise InputError(
             f"it is unclear where the sentences begin. Put a header named {wanted} right above "
-            "them, or name the header that is there in data_column."
+            "them, name the header that is there in data_column, or save them as .txt."
         )
-    if labels[0]:
+    if named:
         logger.info("Reading %r as the column's name.", cells[0][1])
-    return [Record(f"line {n}", {ONLY_COLUMN: cell}) for n, cell in cells[labels[0] :]]
+    return [Row(f"line {n}", {ONLY_COLUMN: cell}) for n, cell in cells[named:]]

@@ -10,11 +10,11 @@ from typing import Any
 from lm_eval_analogy.data.grids import (
     ONLY_COLUMN,
     Grid,
-    Record,
+    Row,
     delimited_grid,
     fold,
     has_header,
-    records_of,
+    rows_of,
 )
 from lm_eval_analogy.errors import InputError
 
@@ -23,7 +23,7 @@ _FENCE = re.compile(r"^```\w*$", re.MULTILINE)  # around a table that was pasted
 _SUFFIXES = (".csv", ".tsv", ".xlsx", ".json", ".jsonl", ".ndjson", ".txt")
 
 
-def read_table(path: Path, names: Collection[str]) -> list[Record]:
+def read_table(path: Path, names: Collection[str]) -> list[Row]:
     """The non-empty rows, keyed by column names in lower case.
 
     The header is the row that holds one of `names`. A lone column with no such header is keyed
@@ -35,7 +35,7 @@ def read_table(path: Path, names: Collection[str]) -> list[Record]:
         if suffix not in _SUFFIXES:
             raise InputError(f"its type is not one of {', '.join(_SUFFIXES)}. Save it as one.")
         if suffix == ".xlsx":
-            records = records_of(_sheet(path, names), names)
+            rows = rows_of(_sheet(path, names), names)
         else:
             text = path.read_text(encoding="utf-8-sig")
             if "\0" in text:
@@ -43,8 +43,8 @@ def read_table(path: Path, names: Collection[str]) -> list[Record]:
                     "it holds NUL characters, so it is not UTF-8 text. Save it as UTF-8."
                 )
             text = _FENCE.sub("", text) if _FENCE.match(text.lstrip()) else text
-            records = _text_records(text, suffix, names)
-        if not records:
+            rows = _text_rows(text, suffix, names)
+        if not rows:
             raise InputError("it holds no rows.")
     except UnicodeError:
         raise InputError(
@@ -54,7 +54,7 @@ def read_table(path: Path, names: Collection[str]) -> list[Record]:
         raise InputError(f"Cannot read {path}: {error.strerror}. Check the path.") from None
     except InputError as error:
         raise InputError(f"Cannot read {path}: {error}") from None
-    return records
+    return rows
 
 
 def _check_size(size: int) -> None:
@@ -62,21 +62,21 @@ def _check_size(size: int) -> None:
         raise InputError(f"it holds over {MAX_BYTES >> 20} MiB, which is the limit. Split it.")
 
 
-def _text_records(text: str, suffix: str, names: Collection[str]) -> list[Record]:
+def _text_rows(text: str, suffix: str, names: Collection[str]) -> list[Row]:
     lines = [(n, line) for n, line in enumerate(text.split("\n"), 1) if line.strip()]
     if not lines:
         return []
     if "json" in suffix:
-        return [
-            record for place, item in _json_items(text, lines) if (record := _record(place, item))
-        ]
+        return [row for place, item in _json_items(text, lines) if (row := _row(place, item))]
     grid = delimited_grid(text, names)
-    if suffix == ".txt" and not (grid and has_header(grid, names) and len(grid[0][1]) > 1):
-        # In plain text a quotation mark is part of the sentence, and a header is optional.
-        grid = [(n, [line]) for n, line in lines]
-        if not has_header(grid, names):
-            return [Record(f"line {n}", {ONLY_COLUMN: line}) for n, line in lines]
-    return records_of(grid, names)
+    if suffix == ".txt" and not (has_header(grid[:1], names) and len(grid[0][1]) > 1):
+        if fold(lines[0][1]) in names:
+            raise InputError(
+                f"plain text has no header, but line {lines[0][0]} looks like one. Delete it, or "
+                "name the file .csv."
+            )
+        return [Row(f"line {n}", {ONLY_COLUMN: line}) for n, line in lines]
+    return rows_of(grid, names)
 
 
 def _json_items(text: str, lines: list[tuple[int, str]]) -> Iterator[tuple[str, Any]]:
@@ -103,14 +103,12 @@ def _json_items(text: str, lines: list[tuple[int, str]]) -> Iterator[tuple[str, 
         yield f"item {number}", item
 
 
-def _record(place: str, item: Any) -> Record | None:
+def _row(place: str, item: Any) -> Row | None:
     pairs = item.items() if isinstance(item, dict) else [(ONLY_COLUMN, item)]
     cells = {fold(name): value for name, value in pairs}
     if len(cells) < len(pairs):
         raise InputError(f"{place} has two keys that differ only in case or spaces. Drop one.")
-    return (
-        Record(place, cells) if any(value not in (None, "") for value in cells.values()) else None
-    )
+    return Row(place, cells) if any(value not in (None, "") for value in cells.values()) else None
 
 
 def _sheet(path: Path, names: Collection[str]) -> Grid:

@@ -7,12 +7,12 @@ from itertools import groupby
 import torch
 from transformers import PreTrainedModel
 
-from lm_eval_analogy.decoding.onednn import packed_linears
 from lm_eval_analogy.decoding.devices import free_memory
 from lm_eval_analogy.decoding.loop import Loop, Stop
-from lm_eval_analogy.decoding.steering import Steering
+from lm_eval_analogy.decoding.onednn import packed_linears
 from lm_eval_analogy.decoding.runner import PACKED, attention_by
 from lm_eval_analogy.decoding.sample import Sample
+from lm_eval_analogy.decoding.steering import Steering
 from lm_eval_analogy.decoding.support import check_supported, context_limit, is_tested
 from lm_eval_analogy.errors import ContextError, InputError, RunError
 from lm_eval_analogy.log import logger

@@ -11,11 +11,11 @@ from transformers import PreTrainedModel
 from lm_eval_analogy.decoding.attention import Indices, Step
 from lm_eval_analogy.decoding.cache import PAGE, Block, Level, pages_for
 from lm_eval_analogy.decoding.layer_loop import looped
-from lm_eval_analogy.decoding.steering import Steering
 from lm_eval_analogy.decoding.prefixes import LEVELS, Piece, Prefixes
 from lm_eval_analogy.decoding.runner import forward
 from lm_eval_analogy.decoding.sample import Sample, Tokens
 from lm_eval_analogy.decoding.sizing import fitting_rows, prefill_tokens
+from lm_eval_analogy.decoding.steering import Steering
 
 _STRAGGLERS = 3
 """A prompt stays until its last sample ends, so more prompts are live than full groups would be."""

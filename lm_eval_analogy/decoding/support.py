@@ -5,9 +5,8 @@ from dataclasses import dataclass, field
 import torch
 from transformers import PreTrainedModel
 
-from lm_eval_analogy.decoding.loop import Loop, Stop
 from lm_eval_analogy.decoding.decoder import Groups
-from lm_eval_analogy.decoding.steering import Steering
+from lm_eval_analogy.decoding.loop import Loop, Stop
 from lm_eval_analogy.decoding.runner import (
     PACKED,
     UnsupportedModelError,
@@ -16,6 +15,7 @@ from lm_eval_analogy.decoding.runner import (
 )
 from lm_eval_analogy.decoding.sample import Sample
 from lm_eval_analogy.decoding.sampling import Sampler
+from lm_eval_analogy.decoding.steering import Steering
 
 _TESTED = ("gemma2", "gpt2", "llama", "mistral", "phi3", "qwen3")
 

@@ -38,7 +38,10 @@ class Embedder:
         is_bert = any(type(module).__name__ == "BertModel" for module in self._model.modules())
         with packed_linears(self._model) if many and is_bert else nullcontext():
             vectors = self._model.encode(
-                list(rows), batch_size=_BATCH, normalize_embeddings=True, show_progress_bar=many and not quiet
+                list(rows),
+                batch_size=_BATCH,
+                normalize_embeddings=True,
+                show_progress_bar=many and not quiet,
             )
         return np.asarray(vectors, dtype=np.float32)[[rows[text] for text in texts]]
 

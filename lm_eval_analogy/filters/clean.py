@@ -34,8 +34,10 @@ def answer_of(reply: str | None) -> str:
 
 def refuses(text: str) -> bool:
     """Whether it declines, and does not go on to make an attempt all the same."""
-    text = " ".join(text[:1000].replace("*", "").split()).lstrip("\"“")
-    return bool(cues.REFUSES.match(text)) and not re.search(r"(?i)\bhere(?:['’]s| is| are)\b.*:", text)
+    text = " ".join(text[:1000].replace("*", "").split()).lstrip('"“')
+    return bool(cues.REFUSES.match(text)) and not re.search(
+        r"(?i)\bhere(?:['’]s| is| are)\b.*:", text
+    )
 
 
 def extract(reply: str | None, source: str = "") -> Extraction:
@@ -139,8 +141,10 @@ def _only_talk(passages: Sequence[Sequence[Line]], announcement: str) -> bool:
 
 def _stands_out(passage: Sequence[Line]) -> bool:
     text = " ".join(line.text for line in passage)
-    return (passage[0].set_off or unquoted(text) != text) and not is_title(passage[0]) and (
-        not text.startswith("(")
+    return (
+        (passage[0].set_off or unquoted(text) != text)
+        and not is_title(passage[0])
+        and (not text.startswith("("))
     )
 
 
@@ -196,7 +200,9 @@ def _introduction(text: str) -> int:
             continue
         eager = cues.INTERJECTION.match(head)
         rest = head[eager.end() :] if eager else head
-        about = cues.ABOUT_THE_TASK.search(rest) and not _SENTENCE_GAP.search(re.sub(r'".*"', "", rest))
+        about = cues.ABOUT_THE_TASK.search(rest) and not _SENTENCE_GAP.search(
+            re.sub(r'".*"', "", rest)
+        )
         offered = cues.OFFER.match(rest)
         if cues.PLAIN_OFFER.match(rest) or (about and (offered or end[0][0] in ":：")):
             return end.end()

@@ -52,7 +52,7 @@ ANSWER_TAG = _cue(
 
 INTERJECTION = _cue(rf"{_EAGER}\s*(?:!+|[.,]|[-–—])\s*")
 OFFER = _cue(
-    rf"(?:here(?:'s| is| are| you go| it is| goes)|how about|what about|try|consider"
+    r"(?:here(?:'s| is| are| you go| it is| goes)|how about|what about|try|consider"
     r"|(?:i'd|i would|i am|i'm) (?:be )?(?:happy|glad)|happy to|let me|let's|i(?:'ll| will| can)"
     r" (?:try|give|write|offer|create|help|suggest)|below (?:is|are)|this one|you could say)\b"
 )

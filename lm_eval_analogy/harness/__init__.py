@@ -1,1 +1,1 @@
-"""All that knows lm-eval's insides: the task class, our two models, and the calls into it."""
+"""All that knows lm-eval's code. A new release of lm-eval should touch this folder alone."""

@@ -1,14 +1,27 @@
 """Making each of lm-eval's own backends give K independent samples, or saying why it cannot."""
 
 import re
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from typing import Any
 
+import torch
+
+from lm_eval_analogy.decoding.devices import choose_device, free_memory
+from lm_eval_analogy.decoding.templates import (
+    TEMPLATE_DEFAULTS,
+    end_tokens,
+    hides_template,
+    stated_end_tokens,
+)
 from lm_eval_analogy.errors import ContextError, InputError
-from lm_eval_analogy.records import Backend
-from lm_eval_analogy.settings import GENERATION_CONFIG_OFF, STEERING, Decoding
-from lm_eval_analogy.filters.reasoning import TEMPLATE_DEFAULTS
+from lm_eval_analogy.filters.reasoning import invites_reasoning, is_marker, opened_by
+from lm_eval_analogy.harness.requests import OurModel
+from lm_eval_analogy.recipe import Origin
+from lm_eval_analogy.settings import GENERATION_CONFIG_OFF, REASONING_TOKENS, STEERING, Decoding
+from lm_eval_analogy.storage.hashing import digest
+
+_INTEGERS = {1: torch.int8, 2: torch.int16, 4: torch.int32, 8: torch.int64}
 
 
 def is_a(lm: object, *names: str) -> bool:
@@ -16,24 +29,74 @@ def is_a(lm: object, *names: str) -> bool:
     return any(cls.__name__ in names for cls in type(lm).__mro__)
 
 
+def is_local(lm: object) -> bool:
+    return is_a(lm, "HFLM", "VLLM")
+
+
+def scoring_device(backend: str, asked: object) -> str:
+    """Where the embedder and a local judge run. vLLM leaves no room on its GPUs."""
+    return "cpu" if backend.lower().startswith("vllm") else choose_device(str(asked or "") or None)
+
+
+def loaded_origin(lm: Any, origin: Origin) -> Origin:
+    """With what only a loaded model can say."""
+    if not is_a(lm, "HFLM"):
+        return origin
+    found = {"revision": getattr(lm.config, "_commit_hash", None), "dtype": str(lm.model.dtype)}
+    if not isinstance(lm.pretrained, str):
+        adapted = "+peft" if getattr(lm.model, "peft_config", None) else ""
+        name = (lm.config.name_or_path or type(lm.model).__name__) + adapted
+        found |= {"name": name, "weights": _checksum(lm.model)}
+    return origin.model_copy(update=found)
+
+
+def _checksum(model: torch.nn.Module) -> str:
+    """Changes with a step of training. Integer sums are exact on every device, and copy nothing."""
+    tensors = (p.detach() for p in model.parameters() if not p.is_meta)
+    words = (tensor.view(_INTEGERS[tensor.element_size()]) for tensor in tensors)
+    active = getattr(model, "active_adapter", None) if getattr(model, "peft_config", None) else None
+    return digest([int(w.sum(dtype=w.dtype)) for w in words], isinstance(active, str) and active)[
+        :16
+    ]
+
+
+def release(lm: Any) -> None:
+    """Free the weights of a model that was loaded for this command alone. It cannot run again."""
+    if is_a(lm, "HFLM"):
+        for tensor in (*lm.model.parameters(), *lm.model.buffers()):
+            tensor.data = tensor.new_zeros(()).expand(tensor.shape)  # lm-eval still counts them
+        free_memory()
+
+
+def default_limit(lm: Any, prompts: Sequence[str], tokens: int) -> int:
+    """`tokens`, and for a model that thinks whatever it is told, room for that too."""
+    if not is_local(lm):
+        return tokens
+    starts = getattr(getattr(lm, "writer", None), "starts_to_think", lambda prompt: False)
+    if not (invites_reasoning(prompts[0]) or starts(prompts[0])):
+        return tokens
+    room = lm.max_length - 2 * max(len(lm.tok_encode(prompt)) for prompt in prompts)
+    return max(tokens, min(tokens + REASONING_TOKENS, int(room)))
+
+
 def adapt(
-    lm: Any, decoding: Decoding, tokens: int, model_defaults: bool
+    lm: Any, decoding: Decoding, tokens: int, model_defaults: bool, undo: ExitStack
 ) -> tuple[Decoding, dict[str, Any], bool]:
     """The settings that will apply, the same as this backend wants them, and whether the model's
-    own defaults will apply too. `tokens` is the task's default limit."""
-    if isinstance(lm, Backend):
-        decoding, model_defaults = lm.prepare(decoding, tokens, model_defaults)
+    own defaults will apply too. `tokens` is the default limit, and `undo` takes back any change."""
+    if isinstance(lm, OurModel):
+        decoding, model_defaults = lm.writer.prepare(decoding, tokens, model_defaults)
         # `do_sample` keeps lm-eval's cache, which holds one reply for all K, out of the way.
         return decoding, decoding.as_kwargs() | {"do_sample": True}, model_defaults
 
-    name = f"The stock backend {type(lm).__name__}" if lm else "An unknown backend"
+    name = f"The stock backend {type(lm).__name__}"
     decoding.refuse((*STEERING, "top_n_sigma"), name, "Use --model analogy-hf.")
     decoding = decoding.with_limit(tokens)
     kwargs = decoding.as_kwargs() | {"do_sample": decoding.temperature > 0}
     if is_a(lm, "HFLM"):
-        kwargs = _for_hf(lm, model_defaults) | kwargs
+        kwargs = _for_hf(lm, model_defaults, undo) | kwargs
     elif is_a(lm, "VLLM"):
-        _check_vllm(lm, model_defaults)
+        kwargs = _for_vllm(lm, model_defaults) | kwargs
     else:
         decoding.refuse(("top_k", "min_p"), name, "Use --model analogy-api or analogy-hf.")
         kwargs = {key: value for key, value in kwargs.items() if key not in ("top_k", "min_p")}
@@ -52,20 +115,29 @@ def adapt(
     return decoding, kwargs, model_defaults
 
 
-def _for_hf(lm: Any, model_defaults: bool) -> dict[str, Any]:
-    config = lm.model.generation_config
-    config.max_new_tokens = None  # it would override the limit, and lm-eval cannot pass another
-    if model_defaults:
+def _further_end_tokens(lm: Any, model: Any, key: str) -> dict[str, list[int]]:
+    if not getattr(lm.tokenizer, "chat_template", None) or hides_template(lm.tokenizer):
         return {}
+    ends = end_tokens(model, lm.tokenizer, TEMPLATE_DEFAULTS | lm.chat_template_args)
+    return {} if ends == stated_end_tokens(model, lm.tokenizer) else {key: sorted(ends)}
+
+
+def _for_hf(lm: Any, model_defaults: bool, undo: ExitStack) -> dict[str, Any]:
+    config = lm.model.generation_config
+    undo.callback(setattr, config, "max_new_tokens", config.max_new_tokens)
+    config.max_new_tokens = None  # it would override the limit, and lm-eval cannot pass another
+    kwargs: dict[str, Any] = _further_end_tokens(lm, lm.model, "eos_token_id")
+    if model_defaults:
+        return kwargs
     stated = {
         n: off
         for n, off in GENERATION_CONFIG_OFF.items()
         if getattr(config, n, None) not in (None, off)
     }
-    return stated | {"top_k": 0}
+    return kwargs | stated | {"top_k": 0}
 
 
-def _check_vllm(lm: Any, model_defaults: bool) -> None:
+def _for_vllm(lm: Any, model_defaults: bool) -> dict[str, Any]:
     if lm.data_parallel_size > 1:
         raise InputError(
             "vllm's data-parallel replicas share one seed, so they would repeat each other's "
@@ -76,27 +148,48 @@ def _check_vllm(lm: Any, model_defaults: bool) -> None:
             "The vllm backend never applies a model's generation config, so it cannot honour "
             "model_defaults=true. Give top_k and top_p in --gen_kwargs."
         )
+    return _further_end_tokens(lm, None, "stop_token_ids")
 
 
-def check_context(lm: Any, prompts: Iterable[str], tokens: int) -> None:
+def check_prompts(lm: Any, prompts: Sequence[Any], tokens: int) -> None:
     """Before any task generates. A stock backend would silently cut an overlong prompt."""
-    tokenises = is_a(lm, "HFLM", "VLLM") or getattr(lm, "tokenized_requests", False)
-    if tokenises:
+    if is_local(lm) or getattr(lm, "tokenized_requests", False):
         lengths = [len(lm.tok_encode(prompt)) for prompt in prompts if isinstance(prompt, str)]
         if lengths and max(lengths) + tokens > lm.max_length:
             raise ContextError(max(lengths), tokens, lm.max_length)
+    if isinstance(lm, OurModel) or not is_local(lm) or not invites_reasoning(prompts[0]):
+        return
+    if getattr(lm, "think_end_token", None) and opened_by(prompts[0]):
+        raise InputError(
+            "With think_end_token, this backend makes reasoning that was cut off look like an "
+            "answer. Leave it out: the task removes reasoning itself."
+        )
+    added = getattr(lm.tokenizer, "added_tokens_decoder", {}).values()
+    hidden = [t.content for t in added if t.special and is_marker(t.content)]
+    if is_a(lm, "HFLM") and hidden and "<|channel|>" not in hidden:  # its channels' names remain
+        raise InputError(
+            f"The stock backend drops {hidden[0]}, so this model's reasoning cannot be told from "
+            "its answer. Use --model analogy-hf."
+        )
 
 
-def lacks_chat_template(lm: Any) -> bool:
-    return is_a(lm, "HFLM", "VLLM") and not (
-        lm.tokenizer.chat_template or getattr(lm, "hf_chat_template", None)
+def has_chat_template(lm: Any) -> bool:
+    if not is_local(lm):
+        return True
+    if is_a(lm, "HFLM") and hides_template(lm.tokenizer):
+        raise InputError(
+            "With mistral_common installed, the stock backend loads this model without its chat "
+            "template. Use --model analogy-hf."
+        )
+    return bool(
+        getattr(lm.tokenizer, "chat_template", True) or getattr(lm, "hf_chat_template", None)
     )
 
 
 @contextmanager
 def thinking_off(lm: Any) -> Iterator[None]:
     """While our prompts are rendered, unless the user chose. Other tasks keep their own."""
-    if not is_a(lm, "HFLM", "VLLM"):
+    if not is_local(lm):
         yield
         return
     before = lm.chat_template_args, lm.enable_thinking

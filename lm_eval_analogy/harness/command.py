@@ -1,194 +1,143 @@
-"""Calling lm-eval with our safe defaults: checks before the model loads, and a save that can fail."""
+"""`lm-eval-analogy run`: lm-eval's `run` and its flags, on our stages and with our defaults."""
 
 import argparse
-import json
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
-from functools import cache, partial
+import os
+import tempfile
+from collections.abc import Mapping
+from contextlib import closing
+from copy import deepcopy
 from pathlib import Path
 from typing import Any
-from unittest.mock import patch
 
-import lm_eval
-import torch.utils.collect_env
-from lm_eval._cli.run import Run
-from lm_eval.api.model import LM
-from lm_eval.api.registry import model_registry
+from lm_eval import loggers
 from lm_eval.config.evaluate_config import EvaluatorConfig
-from lm_eval.loggers import EvaluationTracker
-from lm_eval.tasks import TaskManager
+from lm_eval.utils import simple_parse_args_string
 
-from lm_eval_analogy import TASKS_DIR
-from lm_eval_analogy.storage.folders import writable
+from lm_eval_analogy.errors import InputError
+from lm_eval_analogy.harness import backends
+from lm_eval_analogy.harness.catalogue import check_model, load_model, select
+from lm_eval_analogy.harness.evaluation import Evaluation
 from lm_eval_analogy.hosted.keys import refuse_secrets
-from lm_eval_analogy.errors import InputError, RunError
-from lm_eval_analogy.settings import Decoding, TaskSettings, check_limit, suggestion
-from lm_eval_analogy.tasks.evaluation import results_folder
+from lm_eval_analogy.log import logger
+from lm_eval_analogy.pipeline.flow import execute
+from lm_eval_analogy.pipeline.recording import Document, as_json
+from lm_eval_analogy.pipeline.run import Output, Run
+from lm_eval_analogy.pipeline.tools import Tools
+from lm_eval_analogy.recipe import Origin
+from lm_eval_analogy.settings import TaskSettings, check_limit, refuse_misspelt_settings
+from lm_eval_analogy.storage.folders import model_folder, writable
 
-DEFAULT_OUTPUT = "results"
-_describe_environment = cache(torch.utils.collect_env.get_pretty_env_info)
-
-
-class Tracker(EvaluationTracker):
-    """lm-eval's tracker only warns when it cannot save. This one looks at what was written."""
-
-    def save_results_aggregated(self, results: dict[str, Any], samples: Any = None) -> None:
-        self.date_id = None
-        super().save_results_aggregated(results, samples)
-        path = Path(self.output_path)
-        stem = path.stem if path.suffix == ".json" else "results"
-        self.results_file = results_folder(self) / f"{stem}_{self.date_id}.json"
-        with _verifying(self.results_file):
-            json.loads(self.results_file.read_bytes())
-
-    def save_results_samples(self, task_name: str, samples: Any) -> None:
-        super().save_results_samples(task_name, samples)
-        path = results_folder(self) / f"samples_{task_name}_{self.date_id}.jsonl"
-        with _verifying(path), path.open("rb") as file:
-            if sum(line.endswith(b"\n") for line in file) != len(samples):
-                raise ValueError("it is incomplete")
+_DEFAULTS = {"model": "analogy-hf", "output_path": "results", "log_samples": True}
+_PASSED_ON = """
+    apply_chat_template batch_size check_integrity confirm_run_unsafe_code device
+    fewshot_as_multiturn gen_kwargs limit log_samples max_batch_size num_fewshot predict_only
+    samples system_instruction use_cache write_out
+""".split()  # noqa: SIM905
+_SEEDS = ("random_seed", "numpy_random_seed", "torch_random_seed", "fewshot_random_seed")
 
 
-@contextmanager
-def _verifying(path: Path) -> Iterator[None]:
+def _configured(args: argparse.Namespace, chat_template: bool) -> tuple[Any, dict[str, Any]]:
+    """lm-eval's own reading of the flags, and the task settings without the model's arguments."""
     try:
-        yield
-    except (OSError, ValueError) as error:
-        raise RunError(
-            f"Could not save {path}: {error}. Make room there, and run the same command with "
-            "resume=true in --model_args."
-        ) from None
-
-
-def task_manager(metadata: Mapping[str, Any] | None = None) -> TaskManager:
-    """Our tasks alone. Indexing lm-eval's thousands takes many seconds."""
-    return TaskManager(
-        include_path=TASKS_DIR, include_defaults=False, metadata=dict(metadata or {})
-    )
-
-
-def our_tasks(patterns: Sequence[str]) -> list[str]:
-    manager, names = task_manager(), []
-    for pattern in patterns:
-        if not (matches := manager.match_tasks([pattern])):
+        given = EvaluatorConfig.load_yaml_config(args.config) if args.config else {}
+        given |= {name: value for name, value in vars(args).items() if value or value == 0}
+        for name in ("model_args", "metadata", "gen_kwargs", "hf_hub_log_args"):
+            if isinstance(given.get(name), str):  # as a config file may give them
+                given[name] = simple_parse_args_string(given[name])
+        refuse_secrets(given)
+        if not given.get("tasks"):
             raise InputError(
-                f"There is no task {pattern}. {suggestion(pattern, manager.all_tasks)}"
+                "Name the tasks, as in --tasks analogy_starter_base. `lm-eval-analogy ls` lists them."
             )
-        names += matches
-    return names
-
-
-def check_model(name: str) -> None:
-    if name not in model_registry:
-        raise InputError(
-            f"There is no model type {name}. {suggestion(name, model_registry.keys())}"
-        )
-
-
-def evaluate(
-    lm: LM,
-    tasks: Sequence[Any],
-    output_path: Path,
-    model_args: Mapping[str, Any],
-    backend: str,
-    metadata: Mapping[str, Any],
-    **options: Any,
-) -> tuple[dict[str, Any], Path] | None:
-    """Evaluate a loaded model and write lm-eval's files. Rank 0 gets the results and their path."""
-    check_limit(options.get("limit"))
-    tracker = Tracker(output_path=str(writable(output_path)))
-    # Describing the environment runs pip, which would add seconds to every call.
-    with patch.object(torch.utils.collect_env, "get_pretty_env_info", _describe_environment):
-        results = lm_eval.simple_evaluate(
-            model=lm,
-            model_args=dict(model_args),
-            tasks=list(tasks),
-            task_manager=task_manager(metadata),
-            evaluation_tracker=tracker,
-            **options,
-        )
-    if results is None:
-        return None
-    results["config"]["model"] = tracker.general_config_tracker.model_source = backend
-    samples = results.pop("samples")
-    tracker.save_results_aggregated(results, samples)
-    for name, of_task in samples.items():
-        tracker.save_results_samples(name, of_task)
-    return results, tracker.results_file
-
-
-def run_command(args: argparse.Namespace, chat_template: bool) -> None:
-    """lm-eval's own `run`, on arguments that are completed and checked first."""
-    given = {name: value for name, value in vars(args).items() if value or value == 0}
-    try:
-        from_file = EvaluatorConfig.load_yaml_config(args.config) if args.config else {}
-        given = from_file | given
-        refuse_secrets(_with_dicts(given))
-        defaults = {"model": "analogy-hf", "output_path": DEFAULT_OUTPUT, "log_samples": True}
-        defaults["apply_chat_template"] = chat_template
+        check_limit(given.get("limit"))
+        defaults = _DEFAULTS | {"apply_chat_template": True}
         vars(args).update({name: value for name, value in defaults.items() if name not in given})
         if not chat_template:
             args.apply_chat_template = False
-        manager = _checked(
-            _with_dicts(given | {n: getattr(args, n) for n in defaults if n not in given})
-        )
-    except (OSError, TypeError) as error:
+        return EvaluatorConfig.from_cli(args), dict(given.get("metadata") or {})
+    except (OSError, TypeError, ValueError) as error:
         raise InputError(str(error)) from None
-    with (
-        patch("lm_eval.tasks.TaskManager", lambda **_: manager),
-        patch("lm_eval.loggers.EvaluationTracker", Tracker),
-    ):
-        Run._execute(args)
 
 
-def _with_dicts(config: Mapping[str, Any]) -> dict[str, Any]:
-    """A config file may give `model_args` and its like as `key=value` strings."""
-    parse = lm_eval.utils.simple_parse_args_string
-    names = ("model_args", "metadata", "gen_kwargs", "hf_hub_log_args")
-    return dict(config) | {
-        name: parse(value) if isinstance(value := config.get(name), str) else value or {}
-        for name in names
-    }
-
-
-def _checked(config: Mapping[str, Any]) -> TaskManager:
-    """Find all that can be wrong before a model is loaded. Returns the tasks' manager."""
-    if not config.get("tasks"):
-        raise InputError(
-            "Name the tasks, as in --tasks analogy_starter_base. `lm-eval-analogy ls` lists them."
-        )
-    check_model(config["model"])
-    check_limit(config.get("limit"))
-    output = Path(config["output_path"])
-    writable(output.parent if output.suffix == ".json" else output)
-
-    tasks = config["tasks"]
-    names = [
-        name for task in ([tasks] if isinstance(tasks, str) else tasks) for name in task.split(",")
-    ]
-    metadata = config["model_args"] | config["metadata"]
-    manager = task_manager(metadata)
-    others = [
-        name for name in names if not (name.startswith("analogy") and manager.match_tasks([name]))
-    ]
-    if others or config.get("include_path"):
-        ours = manager.all_tasks
-        make = partial(TaskManager, metadata=metadata, include_defaults=bool(others))
-        manager = make(include_path=[TASKS_DIR, *filter(None, [config.get("include_path")])])
-        for name in others:
-            if (
-                not manager.match_tasks([name])
-                and not name.endswith(".yaml")
-                and not Path(name).is_dir()
-            ):
-                raise InputError(f"There is no task {name}. {suggestion(name, ours)}")
-    if not others:
-        TaskSettings.parse(config["metadata"], "--metadata")
-        Decoding.parse(config["gen_kwargs"], "--gen_kwargs")
-        if config.get("num_fewshot"):
+def _evaluation(config: Any, settings: Mapping[str, Any]) -> Evaluation:
+    """Finds all that can be wrong before a model is loaded."""
+    check_model(config.model)
+    tasks = [config.tasks] if isinstance(config.tasks, str) else config.tasks
+    names = [name for task in tasks for name in task.split(",")]
+    options = {name: getattr(config, name) for name in _PASSED_ON} | config.cache_requests
+    options |= dict(zip(_SEEDS, config.seed or [None] * 4, strict=True))
+    selection = select(names, config.metadata, config.include_path)
+    evaluation = Evaluation(selection, Origin.of(config.model, config.model_args), options)
+    if len(evaluation.runs) == len(selection.tasks):
+        TaskSettings.parse(settings, "--metadata")
+        if config.num_fewshot:
             raise InputError("The analogy tasks are zero-shot. Leave --num_fewshot out.")
+    else:  # the other tasks may have settings of their own
+        refuse_misspelt_settings(set(settings))
+    return evaluation
+
+
+def run_command(args: argparse.Namespace, chat_template: bool) -> tuple[list[Run], Document | None]:
+    os.environ["TOKENIZERS_PARALLELISM"] = "false"
+    config, settings = _configured(args, chat_template)
+    evaluation, path = _evaluation(config, settings), Path(config.output_path)
+    output = Output(path, writable(model_folder(path, evaluation.model.name)))
+    hub = _hub_tracker(config)
+    tools = Tools(
+        backends.scoring_device(config.model, config.model_args.get("device", config.device))
+    )
+
+    def generate() -> Document | None:
+        sizes = {"batch_size": config.batch_size, "max_batch_size": config.max_batch_size}
+        lm = load_model(config.model, config.model_args, device=config.device, **sizes)
+        document = evaluation.generate(lm, config.model_args, tools, str(output.folder))
+        if any(run.judged_here for run in evaluation.runs):
+            backends.release(lm)
+        return document
+
+    with closing(tools):
+        document = execute(evaluation.runs, generate, tools, output)
+    if document:
+        _publish(config, hub, document)
+        if config.show_config:
+            print(as_json(document.results, indent=2))
+    return evaluation.runs, document
+
+
+def _hub_tracker(config: Any) -> Any:
+    try:
+        return loggers.EvaluationTracker(
+            **config.hf_hub_log_args, token=os.environ.get("HF_TOKEN", "")
+        )
+    except (TypeError, ValueError) as error:
+        raise InputError(f"In --hf_hub_log_args: {error}") from None
+
+
+def _publish(config: Any, hub: Any, document: Document) -> None:
+    """To the services that lm-eval's flags name. The files are safe on disk by now."""
+    services = [
+        (
+            config.wandb_args,
+            lambda: loggers.WandbLogger(config.wandb_args, config.wandb_config_args),
+        ),
+        (config.trackio_args, lambda: loggers.TrackioLogger(config.trackio_args)),
+    ]
+    for connect in (connect for asked, connect in services if asked):
         try:
-            manager.load(manager.match_tasks(names))  # reads and checks the data
-        except ValueError as error:
-            raise InputError(str(error)) from None
-    return manager
+            service = connect()
+            service.post_init(document.results)
+            service.log_eval_result()
+            if document.samples:
+                service.log_eval_samples(document.samples)
+            (service if hasattr(service, "finish") else service.run).finish()
+        except Exception as error:  # as lm-eval has it, a service cannot fail the run
+            logger.warning("Logging to a service failed: %s", error)
+    if hub.push_results_to_hub or hub.push_samples_to_hub:
+        facts = vars(hub.general_config_tracker)
+        names = hub.general_config_tracker.__dataclass_fields__
+        facts.update({name: document.results[name] for name in names})
+        with tempfile.TemporaryDirectory() as hub.output_path:  # it uploads what it has written
+            hub.save_results_aggregated(deepcopy(document.results), document.samples)
+            for task, samples in deepcopy(document.samples or {}).items():
+                hub.save_results_samples(task, samples)
+            hub.recreate_metadata_card()

@@ -1,248 +1,272 @@
-"""What all our tasks share: checks before generation, and scoring across sources and ranks."""
+"""Our lm-eval tasks. They turn a run into requests and hand the replies to their context."""
 
 import math
-from abc import abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from copy import deepcopy
-from difflib import get_close_matches
+from dataclasses import replace
 from functools import partial
-from statistics import fmean
+from pathlib import Path
 from typing import Any
 
 import datasets
 from lm_eval.api.task import ConfigurableTask
-from lm_eval.utils import apply_template, simple_parse_args_string
 
-from lm_eval_analogy.encoders.embedder import load_embedder
-from lm_eval_analogy.hosted.keys import refuse_secrets
-from lm_eval_analogy.storage.store import digest
+from lm_eval_analogy.data.datasets import CUSTOM, load_sources, source_id
+from lm_eval_analogy.data.sentences import read_sentences
 from lm_eval_analogy.errors import InputError
-from lm_eval_analogy.records import Brief, Reply, Request
+from lm_eval_analogy.filters.reasoning import opened_by
+from lm_eval_analogy.harness import backends
+from lm_eval_analogy.harness.context import Context
+from lm_eval_analogy.harness.requests import OurModel, Request
+from lm_eval_analogy.harness.stock import StockContext
+from lm_eval_analogy.harness.task_config import read_config, render
 from lm_eval_analogy.log import logger
-from lm_eval_analogy.metrics import aggregation
-from lm_eval_analogy.metrics.catalogue import METRICS
-from lm_eval_analogy.settings import ANSWER_TOKENS, Decoding, TaskSettings, suggestion
-from lm_eval_analogy.tasks import backends
-from lm_eval_analogy.tasks.evaluation import Evaluation
-from lm_eval_analogy.tasks.scoring import Item, note_backend_details
+from lm_eval_analogy.metrics.memorization import split_sentence
+from lm_eval_analogy.models.draws import Brief, Job
+from lm_eval_analogy.models.local import make_decoders
+from lm_eval_analogy.pipeline.recording import FILTER, directions_of, metadata_of
+from lm_eval_analogy.pipeline.run import Form, Run
+from lm_eval_analogy.recipe import Origin, Sampling, plugin_hashes
+from lm_eval_analogy.records import Item, Reply
+from lm_eval_analogy.settings import ANSWER_TOKENS, STEERING, Decoding, limited
 
-_REMEDIES = {
-    "replies": "are not empty. A reasoning model needs a larger max_gen_toks or thinking off, "
-    "a chat model needs its chat template, and a list or a plan needs a model that gives K items",
-    "verdicts": "are usable. Try the judge with `lm-eval-analogy check-judge`, and choose another",
-}
+_FRAMING = ("system_instruction", "apply_chat_template", "fewshot_as_multiturn", "chat_template")
 
 
-class BaseTask(ConfigurableTask):
-    """lm-eval aggregates what `process_results` returns for one source. We score all sources at
-    once when the filters run, on rank 0, and `process_results` looks its source up."""
+class AnalogyTask(ConfigurableTask):
+    """K analogies for each source. Beside lm-eval's keys, its YAML may have `listed` and
+    `domain_to_text`."""
+
+    form: Form = "single"
 
     def __init__(self, config: dict[str, Any]) -> None:
-        config = {key: value for key, value in config.items() if key != "class"}
-        metadata = config["metadata"]
-        given = {
-            name: value for name, value in metadata.items() if name in TaskSettings.model_fields
+        self.spec = spec = read_config(config, analogies=self.form != "recall")
+        self.settings = spec.settings
+        if spec.listed:
+            self.form = "listed"
+        self.k = (
+            spec.settings.k if "k" in spec.settings.model_fields_set else spec.config["repeats"]
+        )
+        if self.form == "recall":
+            self.k = 1
+        super().__init__(config=spec.config | {"repeats": 1 if spec.listed else self.k})
+        self.context: Context | None = None
+
+    def _docs(self) -> list[dict[str, str]]:
+        dataset, file = self.config.dataset_name, self.settings.data_file
+        if dataset == CUSTOM and file:
+            sources = read_sentences(Path(file), self.settings.data_column)
+        else:  # `plan` refuses a custom task with no file, but lm-eval's tests may look at it
+            sources = load_sources("starter" if dataset == CUSTOM else dataset)
+        return [{"id": source_id(source), "source": source} for source in sources]
+
+    def download(self, *_: Any, **__: Any) -> None:
+        self.docs = self._docs()
+        self.dataset = {"test": datasets.Dataset.from_list(self.docs)}
+
+    def doc_to_text(self, doc: dict[str, Any], doc_to_text: Any = None) -> str:
+        template = doc_to_text or self.config.doc_to_text
+        return doc.get("message") or render(template, {**doc, "k": self.k})
+
+    def plan(
+        self,
+        model: Origin,
+        asked: Sampling,
+        gen_kwargs: Mapping[str, Any],
+        limit: float | None,
+        samples: Sequence[int] | None = None,
+    ) -> Run:
+        """The run that this task stands for, as far as it is known with no model loaded."""
+        if self.config.dataset_name == CUSTOM and not self.settings.data_file:
+            raise InputError(f"{self.task_name} needs your sentences: --metadata data_file=PATH")
+        self._asked = Decoding.parse(
+            {**self.config.generation_kwargs, **gen_kwargs}, "--gen_kwargs"
+        )
+        self._refuse(self._asked)
+        count = len(self.docs)
+        if samples and not set(samples) <= set(range(count)):
+            raise InputError(f"--samples for {self.task_name} must lie from 0 to {count - 1}.")
+        numbers = sorted(set(samples)) if samples else range(count)[: limited(count, limit)]
+        known = {
+            "prompt": self.spec.prompt,
+            "prompt_text": self.spec.prompt_text,
+            "decoding": self._asked.model_dump(
+                mode="json", exclude_defaults=True, exclude={"max_gen_toks"}
+            ),
+            "plugins": plugin_hashes(self._asked),
+            "max_gen_toks": self._asked.max_gen_toks,
+            "model_defaults": self.settings.model_defaults,
         }
-        refuse_secrets({n: v for n, v in metadata.items() if n.startswith("judge")})
-        self.settings = TaskSettings.parse(given, "--metadata")
-        self.k, config["repeats"] = self._sizes(config)
-        config["filter_list"] = deepcopy(config["filter_list"])
-        config["filter_list"][0]["filter"][0]["k"] = self.k
-        super().__init__(config=config | {"metric_list": []})
-        self.evaluation = Evaluation()
-        self._sent: dict[str, Any] | None = None
-        self._brief: Callable[..., Brief] | None = None
-        self._record: dict[str, Any] = {}
-        self._items: dict[str, Item] = {}
-        self._withheld: set[str] = set()
+        return Run(
+            self.task_name,
+            self.config.dataset_name,
+            [Item(dict(self.docs[n]), number=n) for n in numbers],
+            self.k,
+            self.settings,
+            model,
+            asked.model_copy(update=known),
+            self.form,
+            available=count,
+        )
 
-    @abstractmethod
-    def _sizes(self, config: dict[str, Any]) -> tuple[int, int]:
-        """The number of answers for each source, and the number of replies that hold them."""
+    def _refuse(self, decoding: Decoding) -> None:
+        in_turns = [type(d).__name__ for d in make_decoders(decoding) if d.in_turns]
+        if self.form == "listed" and in_turns:
+            raise InputError(
+                f"A listed task cannot honour {in_turns[0]}. It has one reply, so no earlier ones."
+            )
+        if not decoding.temperature and self.config.repeats > 1 and not in_turns:
+            logger.warning(
+                "%s: greedy decoding gives one text K = %d times, so diversity is 0. Sample with "
+                "a temperature above 0.", self.task_name, self.k,
+            )  # fmt: skip
 
-    @abstractmethod
-    def _docs(self) -> list[dict[str, str]]: ...
+    def build_all_requests(self, **options: Any) -> None:
+        if self.context is None or isinstance(self.context, StockContext):
+            self.context = StockContext.of(self, options)
+        if self.context is None:  # lm-eval's tests build a task with no model
+            return super().build_all_requests(**options)  # type: ignore[no-any-return]
+        lm, run = self.context.lm, self.context.runs[self.task_name]
+        if self.spec.domain_to_text and not isinstance(lm, OurModel):
+            raise InputError(
+                f"{self.task_name} asks in two stages, which a stock backend cannot. Use --model "
+                "analogy-hf or analogy-api."
+            )
+        if options.get("apply_chat_template") and not backends.has_chat_template(lm):
+            logger.info("The model has no chat template, so it gets the prompts as plain text.")
+            options |= {"apply_chat_template": False, "chat_template": None}
+        self._framing = {name: options[name] for name in _FRAMING if name in options}
+        with backends.thinking_off(lm):
+            self._settle(run, self.context)
+            # A cached request would carry the sampling settings of the run that cached it.
+            super().build_all_requests(**options | {"cache_requests": False})
+        return None
 
-    @abstractmethod
-    def _score(self, items: Sequence[Item]) -> dict[str, float]:
-        """Fill the items in. Returns the usable share of each kind of verdict."""
+    def _prompt(self, doc: dict[str, Any], message: str | None = None, **framing: Any) -> Any:
+        return self.fewshot_context(
+            {**doc, "message": message},
+            num_fewshot=0,
+            gen_prefix=self.doc_to_prefix(doc),
+            **self._framing | framing,
+        )
 
-    def _prepare(self, decoding: Decoding) -> dict[str, Any]:
-        """Refuse what this task cannot do. Returns its part of the signature."""
-        return {}
-
-    def _save(self, items: Sequence[Item]) -> None:
-        """Keep the raw replies before anything can go wrong with scoring."""
+    def _settle(self, run: Run, context: Context) -> None:
+        """Fit the run to the loaded model, and record what will really apply."""
+        lm, first = context.lm, run.items[0]
+        for item in run.items:
+            item.prompt = self._prompt(item.doc)
+        prompts = [item.prompt for item in run.items]
+        tokens = ANSWER_TOKENS * self.k // self.config.repeats
+        if not self._asked.max_gen_toks:
+            tokens = backends.default_limit(lm, prompts, tokens)
+        decoding, run.request, model_defaults = backends.adapt(
+            lm, self._asked, tokens, self.settings.model_defaults, context.undo
+        )
+        backends.check_prompts(lm, prompts, decoding.max_gen_toks or 0)
+        instruction = self._framing.get("system_instruction")
+        if instruction and first.prompt == self._prompt(first.doc, system_instruction=None):
+            logger.warning("The chat template drops the system instruction, so none is recorded.")
+            instruction = None
+        applied = {
+            "max_gen_toks": decoding.max_gen_toks,
+            "model_defaults": model_defaults,
+            "chat_template": bool(self._framing.get("apply_chat_template")),
+            "system_instruction": instruction,
+        }
+        run.model, run.sampling = context.origin, run.sampling.model_copy(update=applied)
+        assert run.sampling.seed is not None
+        self._job = Job(
+            run.model, decoding, run.sampling.seed, self.settings.model_defaults, context.scope
+        )
 
     def _follow_up(self, doc: dict[str, Any]) -> Callable[[str], str] | None:
-        return None
+        if not (template := self.spec.domain_to_text):
+            return None
+        return lambda name: render(template, {**doc, "k": self.k, "domain": " ".join(name.split())})
+
+    def construct_requests(self, doc: dict[str, Any], ctx: Any, **kwargs: Any) -> Request:
+        metadata = kwargs.get("metadata", (None, None, None))
+        request = Request("generate_until", doc, (ctx, self.config.generation_kwargs), 0, metadata)
+        if (context := self.context) is None:
+            return request
+        run = context.runs[self.task_name]
+        brief = Brief(
+            doc["source"],
+            self.doc_to_text(doc),
+            partial(self._prompt, doc),
+            partial(context.embed, run),
+            self._follow_up(doc),
+        )
+        return replace(request, arguments=(ctx, deepcopy(run.request)), job=self._job, brief=brief)
+
+    def replies(self) -> dict[str, list[Reply]]:
+        """This rank's, by source id. Its last source may have got extra ones as padding."""
+        assert self.context
+        stock = not isinstance(self.context.lm, OurModel)
+        for request in self.instances:
+            prompt = request.args[0]
+            # So that the reply alone shows that it starts inside a reasoning block.
+            opener = opened_by(prompt) if stock and isinstance(prompt, str) else ""
+            request.resps = [
+                Reply.of(opener + (text or "") if opener else text)
+                for text in request.resps[: self.config.repeats]
+            ]
+        return {request.doc["id"]: request.resps for request in self.instances}
+
+    def apply_filters(self) -> None:
+        assert self.context
+        self._items = {item.doc["id"]: item for item in self.context.after_generation(self)}
+        for request in self.instances:
+            item = self._items.get(request.doc["id"])
+            request.filtered_resps[FILTER] = item.analogies if item else []
+
+    def process_results(self, doc: dict[str, Any], results: Any) -> dict[str, float | None]:
+        item = self._items.get(doc["id"])
+        if item is None:  # our own command scores once lm-eval is done
+            return {}
+        doc["analysis"] = item.analysis  # lm-eval logs this very dict, and keeps it JSON
+        return {"bypass": None} if self.predict_only else item.metrics
 
     @property
     def predict_only(self) -> bool:
         return "bypass" in self._metric_fn_list
 
-    def download(self, *_: Any, **__: Any) -> None:
-        self.dataset = {"test": datasets.Dataset.from_list(self._docs())}
-
-    def doc_to_text(self, doc: dict[str, Any], doc_to_text: Any = None) -> str:
-        template = doc_to_text or self.config.doc_to_text
-        return doc.get("message") or str(apply_template(template, {**doc, "k": self.k}))
-
-    def build_all_requests(self, **options: Any) -> None:
-        """`--gen_kwargs` has been applied by now, so this is where everything is checked."""
-        self.evaluation = evaluation = Evaluation.current()
-        lm, settings = evaluation.lm, self.settings
-        self._refuse_misspelt_settings()
-        folder = evaluation.folder()
-        asked = Decoding.parse(self.config.generation_kwargs, "--gen_kwargs")
-        tokens = ANSWER_TOKENS * self.k // self.config.repeats
-        decoding, self._sent, model_defaults = backends.adapt(
-            lm, asked, tokens, settings.model_defaults
-        )
-        signature = self._prepare(decoding)
-
-        if options.get("apply_chat_template") and backends.lacks_chat_template(lm):
-            logger.info("The model has no chat template, so it gets the prompts as plain text.")
-            options |= {"apply_chat_template": False, "chat_template": None}
-        names = (
-            "system_instruction",
-            "apply_chat_template",
-            "fewshot_as_multiturn",
-            "chat_template",
-        )
-        framing = {name: options[name] for name in names if name in options}
-        self._brief = partial(
-            Brief,
-            wrap=lambda text: self.fewshot_context({"message": text}, num_fewshot=0, **framing),
-            embed=lambda texts: load_embedder(settings.embedding_model, evaluation.device)(texts),
-            folder=str(folder),
-            model_defaults=settings.model_defaults,
-        )
-        with backends.thinking_off(lm):
-            # A cached request would carry the sampling settings of the run that cached it.
-            super().build_all_requests(**options | {"cache_requests": False})
-        backends.check_context(lm, (r.args[0] for r in self.instances), decoding.max_gen_toks or 0)
-
-        used = self.doc_iterator(limit=options.get("limit"), samples=options.get("samples"))
-        sources = digest([doc["id"] for _, doc in used])[:16]
-        self._record = {
-            "signature": {"version": self.VERSION, "sources": sources, "k": self.k, **signature},
-            "dataset": self.config.dataset_name,
-            "decoding": asked.model_dump(
-                mode="json", exclude_defaults=True, exclude={"max_gen_toks"}
-            ),
-            "chat_template": bool(options.get("apply_chat_template")),
-            "max_gen_toks": decoding.max_gen_toks,
-            "model_defaults": model_defaults,
-            "system_instruction": options.get("system_instruction"),
-        }
-
-    def _refuse_misspelt_settings(self) -> None:
-        """The metadata also holds the model's arguments and other tasks' settings, so only a name
-        that is close to one of ours counts as a mistake."""
-        args = self.evaluation.model_args
-        foreign = simple_parse_args_string(args) if isinstance(args, str) else args or {}
-        known = TaskSettings.model_fields
-        for name in self.config.metadata.keys() - known.keys() - foreign.keys():
-            if name.startswith("judge") or get_close_matches(name.lower(), known, cutoff=0.85):
-                raise InputError(
-                    f"In --metadata: {name} is not a setting. {suggestion(name, known)}"
-                )
-
-    def construct_requests(self, doc: dict[str, Any], ctx: Any, **kwargs: Any) -> Request:
-        brief = self._brief and self._brief(
-            source=doc["source"], text=self.doc_to_text(doc), follow_up=self._follow_up(doc)
-        )
-        arguments = (ctx, deepcopy(self._sent or self.config.generation_kwargs))
-        metadata = kwargs.get("metadata", (None, None, None))
-        return Request("generate_until", doc, arguments, 0, metadata, brief=brief)
-
-    def apply_filters(self) -> None:
-        """The first of our tasks to get here finishes them all, so that every task's replies are
-        saved before the first judge question."""
-        evaluation = self.evaluation
-        if evaluation.finished:
-            return
-        tasks = [task for task in evaluation.tasks if isinstance(task, BaseTask)] or [self]
-        gathered = [task._gather() for task in tasks]
-        try:
-            if not evaluation.rank:
-                for task, items in zip(tasks, gathered, strict=True):
-                    task._save(items)
-                for task, items in zip(tasks, gathered, strict=True):
-                    task._finish(items)
-        finally:
-            evaluation.close()
-        for task, items in zip(tasks, gathered, strict=True):
-            task._items = evaluation.share({item.doc["id"]: item for item in items})
-        evaluation.finished = evaluation.lm is not None
-
-    def _gather(self) -> list[Item]:
-        for request in self.instances:  # a rank's last source gets extra replies as padding
-            request.resps = [Reply.of(reply) for reply in request.resps[: self.config.repeats]]
-        super().apply_filters()
-        own = [Item(r.doc, r.resps, r.filtered_resps["clean"]) for r in self.instances]
-        items = (item for part in self.evaluation.gather(own) for item in part)
-        return sorted(items, key=lambda item: item.doc["id"])
-
-    def _finish(self, items: Sequence[Item]) -> None:
-        note_backend_details(items)
-        if self.predict_only:
-            return
-        shares = self._score(items)
-        shares["replies"] = fmean(bool(text) for item in items for text in item.cleaned)
-        self._withheld, reasons = set(), []
-        for kind, share in shares.items():
-            if share < 0.5:
-                names = [name for name in items[0].metrics if kind in METRICS[name].rests_on]
-                self._withheld.update(names)
-                what = "replies" if kind == "replies" else f"verdicts on {kind}"
-                remedy = _REMEDIES[what.split()[0]]
-                reasons.append(
-                    f"{', '.join(names)} withheld: only {share:.0%} of the {what} {remedy}."
-                )
-                logger.warning("%s: %s", self.task_name, reasons[-1])
-        if reasons:
-            self._record["withheld"] = reasons
-
-    def process_results(self, doc: dict[str, Any], results: Any) -> dict[str, float | None]:
-        item = self._items[doc["id"]]
-        doc["analysis"] = item.analysis  # lm-eval logs this very dict, and keeps it JSON
-        if self.predict_only:
-            return {"bypass": None}
-        # lm-eval gives a custom aggregation no standard error, so each has a key of its own.
-        return {
-            key: value
-            for name, value in item.metrics.items()
-            for figure in METRICS[name].figures(name)
-            for key in (figure, f"{figure}_stderr")
-        }
-
     def aggregation(self) -> dict[str, Any]:
-        if self.predict_only:
-            return dict(super().aggregation())
-        functions: dict[str, Any] = {}
-        for name, metric in METRICS.items():
-            for figure, statistic in metric.figures(name).items():
-                for key, how in (
-                    (figure, aggregation.figure),
-                    (f"{figure}_stderr", aggregation.stderr),
-                ):
-                    functions[key] = (
-                        _withheld if name in self._withheld else partial(how, statistic)
-                    )
-        return functions
+        """lm-eval's figures are placeholders. `dump_config` has the context put ours in their place."""
+        names = self.higher_is_better()
+        return dict.fromkeys(names, lambda values: math.nan) | dict(super().aggregation())
 
     def higher_is_better(self) -> dict[str, bool]:
-        names = next(iter(self._items.values())).metrics if self._items else ()
-        return {name: METRICS[name].higher_is_better for name in names}
+        return directions_of(self.context.runs[self.task_name]) if self.context else {}
 
     def dump_config(self) -> dict[str, Any]:
         config: dict[str, Any] = super().dump_config()
-        config["metadata"] |= self._record
-        config["generation_kwargs"] = self._sent or config["generation_kwargs"]
+        if self.spec.domain_to_text:
+            config["domain_to_text"] = self.spec.domain_to_text
+        if self.context:
+            run = self.context.runs[self.task_name]
+            config["metadata"] |= metadata_of(run)
+            config["generation_kwargs"] = run.request
+            self.context.publish(run)
         return config
 
 
-def _withheld(values: Any) -> float:
-    return math.nan
+class MemorizationTask(AnalogyTask):
+    """Can the model finish a sentence from its first words? `dataset_kwargs` holds their `ratio`."""
+
+    form: Form = "recall"
+
+    def _docs(self) -> list[dict[str, str]]:
+        ratio = self.config.dataset_kwargs["ratio"]
+        return [
+            doc | dict(zip(("prefix", "rest"), split_sentence(doc["source"], ratio), strict=True))
+            for doc in super()._docs()
+        ]
+
+    def _refuse(self, decoding: Decoding) -> None:
+        decoding.refuse(STEERING, "A memorisation task", "Run it apart from the steered tasks.")
+
+    def plan(self, *args: Any, **kwargs: Any) -> Run:
+        run = super().plan(*args, **kwargs)
+        run.facts["ratio"] = self.config.dataset_kwargs["ratio"]
+        return run

@@ -9,9 +9,9 @@ from itertools import islice
 from queue import SimpleQueue
 from typing import Any, TypeVar
 
+from lm_eval_analogy.errors import InputError, RunError
 from lm_eval_analogy.hosted import servers
 from lm_eval_analogy.hosted.transport import Patience, RejectedError, Transport
-from lm_eval_analogy.errors import InputError, RunError
 from lm_eval_analogy.records import Messages, Reply
 from lm_eval_analogy.settings import suggestion
 

@@ -11,8 +11,8 @@ from urllib.parse import urlsplit
 
 import openai
 
-from lm_eval_analogy.hosted.keys import key_for
 from lm_eval_analogy.errors import InputError, RunError
+from lm_eval_analogy.hosted.keys import key_for
 
 _LONGEST_WAIT = 120.0
 _JITTER = random.SystemRandom()  # the global generator is the caller's

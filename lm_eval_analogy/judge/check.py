@@ -9,8 +9,8 @@ import numpy as np
 from scipy.stats import rankdata
 from sklearn.metrics import adjusted_rand_score
 
-from lm_eval_analogy.records import Embed
 from lm_eval_analogy.judge.judge import Judge, Pair
+from lm_eval_analogy.records import Embed
 
 MIN_USABLE = 0.9
 _RESAMPLES = 2000

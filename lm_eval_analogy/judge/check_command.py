@@ -6,14 +6,14 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from lm_eval_analogy.data.datasets import human_groups, starter_domains
 from lm_eval_analogy.encoders.embedder import load_embedder
-from lm_eval_analogy.storage.folders import writable, write_whole
-from lm_eval_analogy.hosted.keys import refuse_secrets
 from lm_eval_analogy.errors import InputError
+from lm_eval_analogy.hosted.keys import refuse_secrets
 from lm_eval_analogy.judge.check import check_judge
 from lm_eval_analogy.judge.judge import Judge
 from lm_eval_analogy.settings import TaskSettings
-from lm_eval_analogy.data.datasets import human_groups, starter_domains
+from lm_eval_analogy.storage.folders import writable, write_whole
 
 _PAIRS = 200
 _FEWEST_PAIRS = 4

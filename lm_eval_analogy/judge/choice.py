@@ -38,7 +38,9 @@ def make_judge(settings: TaskSettings, device: str | None, quiet: bool = False) 
     if settings.judge_pretrained:
         from lm_eval_analogy.judge.local import LocalOracle
 
-        return PromptedJudge(LocalOracle(settings.judge_pretrained, device), prompts, ledger, signature)
+        return PromptedJudge(
+            LocalOracle(settings.judge_pretrained, device), prompts, ledger, signature
+        )
 
     from lm_eval_analogy.judge.hosted import HostedOracle
 

@@ -2,13 +2,13 @@
 
 from typing import Any
 
+from lm_eval_analogy.errors import InputError
 from lm_eval_analogy.hosted.client import ChatClient, Completion, Question
 from lm_eval_analogy.hosted.transport import RejectedError
 from lm_eval_analogy.judge.oracle import Oracle
 from lm_eval_analogy.judge.parsing import SCHEMAS
-from lm_eval_analogy.records import Deliver, Messages
-from lm_eval_analogy.errors import InputError
 from lm_eval_analogy.log import logger
+from lm_eval_analogy.records import Deliver, Messages
 from lm_eval_analogy.settings import REASONING_TOKENS, Decoding, TaskSettings
 
 _PROBE_TOKENS = 16
@@ -85,10 +85,11 @@ class HostedOracle(Oracle):
             receive,
             rejected=lambda _, error: rejections.append(error),
         )
-        if not self._quiet: logger.info(
-            "The judge read %d tokens and wrote %d.",
-            sum(completion.prompt_tokens for completion in used),
-            sum(completion.reply.tokens or 0 for completion in used),
-        )
+        if not self._quiet:
+            logger.info(
+                "The judge read %d tokens and wrote %d.",
+                sum(completion.prompt_tokens for completion in used),
+                sum(completion.reply.tokens or 0 for completion in used),
+            )
         if rejections:
             logger.warning("%d questions stay unscored. %s", len(rejections), rejections[0])

@@ -19,8 +19,9 @@ class Judge(ABC):
     signature: dict[str, Any]
     """The fields of `Scoring` that name it."""
 
-    def check(self, k: int) -> None:  # noqa: B027
-        """Refuse sets of a size that it cannot judge."""
+    @abstractmethod
+    def check(self, k: int, analogies: int) -> None:
+        """Before any generation: refuse what it could not judge, in sets of `k`."""
 
     @abstractmethod
     def scores(self, pairs: Sequence[Pair]) -> Sequence[float | None]:

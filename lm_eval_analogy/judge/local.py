@@ -6,21 +6,21 @@ from typing import Any
 import torch
 from transformers import AutoConfig, AutoModelForCausalLM
 
-from lm_eval_analogy.storage.hashing import stamp
-from lm_eval_analogy.decoding.engine import Engine
 from lm_eval_analogy.decoding.devices import choose_device, free_memory
+from lm_eval_analogy.decoding.engine import Engine
 from lm_eval_analogy.decoding.loop import Stop
-from lm_eval_analogy.decoding.steering import Steering
 from lm_eval_analogy.decoding.sample import Sample
 from lm_eval_analogy.decoding.sampling import Sampler
-from lm_eval_analogy.decoding.text import decode_text, default_dtype
+from lm_eval_analogy.decoding.steering import Steering
 from lm_eval_analogy.decoding.templates import TEMPLATE_DEFAULTS, end_tokens, load_tokenizer
-from lm_eval_analogy.records import Deliver, Messages, Reply
+from lm_eval_analogy.decoding.text import decode_text, default_dtype
 from lm_eval_analogy.errors import InputError
+from lm_eval_analogy.filters.reasoning import invites_reasoning, is_marker, opened_by
 from lm_eval_analogy.judge.oracle import Oracle
 from lm_eval_analogy.log import logger
-from lm_eval_analogy.filters.reasoning import invites_reasoning, is_marker, opened_by
+from lm_eval_analogy.records import Deliver, Messages, Reply
 from lm_eval_analogy.settings import REASONING_TOKENS
+from lm_eval_analogy.storage.hashing import stamp
 
 
 class LocalOracle(Oracle):

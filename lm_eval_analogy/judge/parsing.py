@@ -74,7 +74,9 @@ def parse_score(reply: str | None) -> int | None:
     """A score that leads, is labelled or has a line to itself. Failing that, one that a sentence
     gives. A reason may stand before or after it."""
     text = _SCALE.sub("", _plain(reply)).strip()
-    listed = _NUMBERED_POINTS.match(text) or (getattr(reply, "truncated", None) and text[:3] == "1. ")
+    listed = _NUMBERED_POINTS.match(text) or (
+        getattr(reply, "truncated", None) and text[:3] == "1. "
+    )
     found = _meanings(m for form in _STATED[bool(listed) :] for m in form.finditer(text))
     found = found or _meanings(
         m for m in _IN_PROSE.finditer(text) if not _DENIED.search(text[: m.start()][-80:])
@@ -109,7 +111,9 @@ def _loads(text: str) -> Any:
 
 def parse_domains(reply: str | None) -> tuple[str, str] | None:
     """The source and the target domain, in lower case."""
-    lines = re.findall(r"(?im)^\W*((?:source|target)[ _]domain) *: *([^\n\"{}]+?)\.?$", _plain(reply))
+    lines = re.findall(
+        r"(?im)^\W*((?:source|target)[ _]domain) *: *([^\n\"{}]+?)\.?$", _plain(reply)
+    )
     given = list((_json_object(reply) or {}).items()) or lines
     labels: dict[str, set[str]] = {"source": set(), "target": set()}
     for name, label in given:

@@ -31,7 +31,7 @@ class PromptedJudge(Judge):
         self._oracle, self._prompts, self._ledger = oracle, prompts, ledger
         self.signature = signature | {"judge": oracle.name}
 
-    def check(self, k: int) -> None:
+    def check(self, k: int, analogies: int) -> None:
         most = MAX_CLUSTERED
         if self._oracle.context:
             most = min(most, (self._oracle.context - _CLUSTERING_TOKENS) // _TOKENS_PER_ANALOGY)

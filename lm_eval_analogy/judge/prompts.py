@@ -7,8 +7,8 @@ from pathlib import Path
 
 import jinja2
 
-from lm_eval_analogy.storage.hashing import digest
 from lm_eval_analogy.errors import InputError
+from lm_eval_analogy.storage.hashing import digest
 
 _BUILT_IN = Path(__file__).with_name("prompts")
 _NAMES = ("quality", "domains", "clusters")

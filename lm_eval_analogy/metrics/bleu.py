@@ -28,7 +28,8 @@ def bleu_parts(texts: Sequence[str]) -> Parts:
     if len(texts) < 2:
         return np.zeros(len(texts))
     counted = [
-        extract_all_word_ngrams(_tokenize(spaced(text).rstrip()), 1, MAX_NGRAM_ORDER) for text in texts
+        extract_all_word_ngrams(_tokenize(spaced(text).rstrip()), 1, MAX_NGRAM_ORDER)
+        for text in texts
     ]
     # A text's matches are clipped by the largest count among the others. That is its own count,
     # unless it alone holds the largest, and then it is the second largest.

@@ -9,17 +9,16 @@ from typing import Any
 
 from pydantic import Field
 
+from lm_eval_analogy.decoding.randomness import sample_key
+from lm_eval_analogy.errors import InputError
 from lm_eval_analogy.hosted.client import ChatClient, Completion, Question
 from lm_eval_analogy.hosted.keys import refuse_secrets
 from lm_eval_analogy.hosted.transport import RejectedError
-from lm_eval_analogy.decoding.randomness import sample_key
-from lm_eval_analogy.errors import InputError
-from lm_eval_analogy.records import Deliver, Messages, Reply
-from lm_eval_analogy.recipe import Origin
-from lm_eval_analogy.storage.hashing import digest
 from lm_eval_analogy.log import logger
 from lm_eval_analogy.models.base import Writer
 from lm_eval_analogy.models.draws import Draw, Job
+from lm_eval_analogy.recipe import Origin
+from lm_eval_analogy.records import Deliver, Messages, Reply
 from lm_eval_analogy.settings import (
     REASONING_TOKENS,
     STEERING,
@@ -30,6 +29,7 @@ from lm_eval_analogy.settings import (
     Settings,
     Text,
 )
+from lm_eval_analogy.storage.hashing import digest
 
 _PROBE = [{"role": "user", "content": "Write one surprising sentence on any subject you like."}]
 _PROBES = 4
@@ -54,9 +54,7 @@ class Chat(str):
 
 
 def _messages(prompt: str) -> Messages:
-    return (
-        json.loads(prompt) if isinstance(prompt, Chat) else [{"role": "user", "content": prompt}]
-    )
+    return json.loads(prompt) if isinstance(prompt, Chat) else [{"role": "user", "content": prompt}]
 
 
 class HostedWriter(Writer):

@@ -150,7 +150,9 @@ class LocalWriter(Writer):
     def _reply(self, sample: Sample, draw: Draw, steering: Steering, until: list[str]) -> Reply:
         end = self._think_end
         text = decode_text(
-            self._tokenizer, sample.tokens, lambda t: t == end or (bool(draw.brief) and is_marker(t))
+            self._tokenizer,
+            sample.tokens,
+            lambda t: t == end or (bool(draw.brief) and is_marker(t)),
         )
         if end and end in text:
             text = text.rpartition(end)[2].lstrip()
@@ -159,4 +161,6 @@ class LocalWriter(Writer):
         for stop in until:
             text = text.partition(stop)[0]
         notes = {k: v for decoder in steering.decoders for k, v in decoder.notes(sample).items()}
-        return Reply.of(text, tokens=sample.spent, truncated=sample.truncated, steering=notes or None)
+        return Reply.of(
+            text, tokens=sample.spent, truncated=sample.truncated, steering=notes or None
+        )

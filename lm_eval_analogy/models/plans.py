@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from lm_eval_analogy.records import Reply
 from lm_eval_analogy.filters.clean import answer_of, refuses
 from lm_eval_analogy.filters.lists import domains_in
 from lm_eval_analogy.models.draws import Draw, Family
+from lm_eval_analogy.records import Reply
 
 TOKENS_PER_DOMAIN = 30
 

@@ -61,7 +61,9 @@ def answer_in_turns(
     earlier: list[dict[int, str]] = [{} for _ in families]
     embed = _Embeddings(lambda texts: briefs[places[0][1]].embed(texts))
     for members in rounds.values():
-        turns = [Turn(briefs[d].source, briefs[d].message, dict(earlier[n]), embed) for n, d in members]
+        turns = [
+            Turn(briefs[d].source, briefs[d].message, dict(earlier[n]), embed) for n, d in members
+        ]
         draws = [steered(d, decoders, turn) for (_, d), turn in zip(members, turns, strict=True)]
         for (n, draw), turn, reply in zip(members, turns, answer(draws), strict=True):
             replies[n].append(reply.noting(**turn.notes) if turn.notes else reply)

@@ -1,1 +1,1 @@
-"""A run, stage by stage. Start at `flow.py`."""
+"""The stages of a run. Start at `flow.py`. Nothing here knows lm-eval's code."""

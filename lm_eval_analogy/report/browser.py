@@ -5,18 +5,18 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from lm_eval_analogy.analysis.leaderboard import Board
-from lm_eval_analogy.results.reading import Run, Samples
+from lm_eval_analogy.results.reading import Result, Samples
 
 BUDGET = 12_000_000
 _BYTES_PER_ANALOGY = 100  # a low guess: what is kept is cut to the budget afterwards
 
 
-def sources_to_keep(runs: Sequence[Run]) -> int:
+def sources_to_keep(runs: Sequence[Result]) -> int:
     """How many of each run's sources are worth holding in memory."""
     return BUDGET // (_BYTES_PER_ANALOGY * sum(run.signature["k"] for run in runs)) + 1
 
 
-def browser_data(boards: Sequence[Board], samples: Mapping[Run, Samples]) -> dict[str, Any]:
+def browser_data(boards: Sequence[Board], samples: Mapping[Result, Samples]) -> dict[str, Any]:
     """Sources come in the order of their hashes, so those that fit are a fair sample."""
     columns: list[dict[str, Any]] = []
     sources: dict[str, dict[str, Any]] = {}

@@ -4,8 +4,8 @@ import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
-from lm_eval_analogy.metrics.fragile import undominated
 from lm_eval_analogy.analysis.analyses import operating_points
+from lm_eval_analogy.metrics.fragile import undominated
 from lm_eval_analogy.presets import PROMPTS
 from lm_eval_analogy.report.drawing import (
     COLOURS,

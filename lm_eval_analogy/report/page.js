@@ -63,7 +63,7 @@ function showAnswers() {
       const list = add(card, "ul");
       for (const i of cluster) {
         const item = add(list, "li");
-        if (scores) add(item, "b", scores[i] ?? "unscored");
+        if (scores) add(item, "b", scores[i] === null ? "unscored" : Math.round(10 * scores[i]) / 10);
         item.append(texts[i]);
       }
     }

@@ -14,7 +14,6 @@ import pandas as pd
 from matplotlib.figure import Figure
 from tqdm import tqdm
 
-from lm_eval_analogy.storage.folders import writable, write_whole
 from lm_eval_analogy.analysis import analyses, control
 from lm_eval_analogy.analysis.compare import matrices
 from lm_eval_analogy.analysis.leaderboard import Board, latest, make_boards
@@ -22,10 +21,11 @@ from lm_eval_analogy.report import figures, tables
 from lm_eval_analogy.report.browser import browser_data, sources_to_keep
 from lm_eval_analogy.report.drawing import STYLE
 from lm_eval_analogy.report.exports import shown, write_table
-from lm_eval_analogy.results.reading import Run, Samples, find, load_runs
+from lm_eval_analogy.results.reading import Result, Samples, find, read_results
+from lm_eval_analogy.storage.folders import writable, write_whole
 
 _RUN = "lm-eval-analogy run --model_args pretrained=MODEL --tasks"
-_JUDGED = f"{_RUN} analogy --metadata judge_model=NAME,judge_base_url=URL"
+_JUDGED = f"{_RUN} analogy"
 
 
 @dataclass
@@ -43,8 +43,8 @@ class Plate:
 @dataclass
 class _Study:
     paths: Sequence[Path]
-    runs: list[Run]
-    samples: Mapping[Run, Samples]
+    runs: list[Result]
+    samples: Mapping[Result, Samples]
     boards: list[Board]
 
     def __post_init__(self) -> None:
@@ -139,7 +139,7 @@ class _Study:
                 "Figure 7b: fragile region",
                 "The looped depth that costs the most quality for its diversity. A depth "
                 "with a large control value harms any text, and not analogies alone.",
-                "lm-eval-analogy sweep CONFIG  # with loop_depths and a judge",
+                "lm-eval-analogy sweep CONFIG  # with loop_depths",
                 figures.fragile_region(self.fragile, self.controls),
             ),
             Plate(
@@ -172,7 +172,7 @@ def _save(plate: Plate, folder: Path) -> None:
 def write_report(paths: Sequence[Path], output: Path, notes: Sequence[str] = ()) -> Path:
     """Write `index.html`, `tables/` and `figures/`. Returns the page."""
     remarks = list(notes)
-    runs = latest(load_runs(paths, remarks), remarks)
+    runs = latest(read_results(paths, remarks), remarks)
     analogy_runs = [run for run in runs if not run.is_memorization]
     keep = sources_to_keep(runs)
     table_folder, figure_folder = writable(output / "tables"), writable(output / "figures")

@@ -6,13 +6,13 @@ from dataclasses import dataclass
 
 import pandas as pd
 
-from lm_eval_analogy.errors import InputError, RunError
-from lm_eval_analogy.log import logger
 from lm_eval_analogy.analysis import analyses
 from lm_eval_analogy.analysis.humans import human_table
 from lm_eval_analogy.analysis.leaderboard import WITH_INTERVALS, Board
-from lm_eval_analogy.results.reading import Run
 from lm_eval_analogy.data.datasets import HUMAN_GROUPS
+from lm_eval_analogy.errors import InputError, RunError
+from lm_eval_analogy.log import logger
+from lm_eval_analogy.results.reading import Result
 
 _TABLE_1 = ("d_total", "quality", "linkage_average", "n_clusters")
 _TOP_DOMAINS = 8
@@ -38,20 +38,24 @@ class Table:
 
 def leaderboard(board: Board, number: int, first: Board) -> Table:
     numbers = {entry: n for n, entry in enumerate(board.entries, 1)}
-    differing, rows = board.differing_conditions(), []
+    differing, rows = board.differences(), []
     figures = (
-        ["score", "good_domains", "quality", "d_total"]
+        ["good_domains", "quality", "d_total", "score"]
         if board.judged
         else ["d_total", "d_cos", "vendi"]
-    )
+    ) + board.own_metrics
+    ranks = [entry.rank for entry in board.entries if entry.rank]
+    shared_ranks = len(set(ranks)) < len(ranks)
     for entry in board.entries:
         row: dict[str, object] = {
             "rank" if board.judged else "row": entry.rank if board.judged else numbers[entry]
         }
+        if shared_ranks:  # tied_with counts rows
+            row["row"] = numbers[entry]
         row |= {"model": entry.model, "method": entry.method}
         for name in figures:
             row[name] = entry.figure(name)
-            if name in ("score", *WITH_INTERVALS):
+            if name in ("score", *WITH_INTERVALS, *board.own_metrics):
                 row[f"{name}_low"], row[f"{name}_high"] = entry.intervals.get(
                     name, (math.nan, math.nan)
                 )
@@ -59,14 +63,14 @@ def leaderboard(board: Board, number: int, first: Board) -> Table:
                 row["tied_with"] = _ranges([numbers[other] for other in entry.tied_with])
         row |= {
             name: entry.figure(name)
-            for name in ("valid_rate", "copy_rate", "judged_rate", "tokens")
+            for name in ("valid_rate", "copy_rate", "refusal_rate", "judged_rate", "tokens")
         }
-        row |= {name: entry.runs[0].conditions[name] for name in differing}
+        row |= {name: values[numbers[entry] - 1] for name, values in differing.items()}
         faults = entry.faults()
         row["not_ranked"] = "; ".join(faults if board.judged else ["no judge", *faults]) or None
         rows.append(row)
     frame = pd.DataFrame(rows)
-    optional = ["judged_rate", "tokens", "not_ranked"]
+    optional = ["refusal_rate", "judged_rate", "tokens", "not_ranked"]
     frame = frame.drop(columns=[name for name in optional if frame[name].isna().all()])
     frame[frame.columns[0]] = frame[frame.columns[0]].astype("Int64")
     if "max_gen_toks" in frame:
@@ -74,7 +78,8 @@ def leaderboard(board: Board, number: int, first: Board) -> Table:
 
     signature = board.signature
     caption = (
-        "Ranked by score, which is quality x d_total. "
+        "Ranked by good_domains: how many different domains a source's analogies reach with a "
+        "good analogy. score is the paper's quality x d_total, which junk can raise. "
         if board.judged
         else "No judge, so nothing here is ranked. Rows are sorted by d_total, which cannot show "
         "whether the texts are analogies at all: gibberish scores highest. "
@@ -173,7 +178,7 @@ def fragile(shares: pd.DataFrame, controls: pd.DataFrame) -> Table:
     )
 
 
-def humans(runs: Sequence[Run], board: Board | None) -> Table:
+def humans(runs: Sequence[Result], board: Board | None) -> Table:
     """Downloads AnaloBench only for a study that used it."""
     caption = (
         "AnaloBench's groups of human analogies (Ye et al. 2024), each with one sentence as the source "

@@ -4,6 +4,7 @@ import os
 import re
 import tempfile
 from collections.abc import Iterable
+from datetime import datetime
 from pathlib import Path
 
 from platformdirs import user_cache_path
@@ -31,6 +32,11 @@ def writable(folder: Path, remedy: str = "Choose another --output_path.") -> Pat
 def cache_folder() -> Path:
     folder = os.environ.get("ANALOGY_CACHE_DIR") or user_cache_path("lm_eval_analogy")
     return writable(Path(folder).expanduser(), "Point ANALOGY_CACHE_DIR at another.")
+
+
+def now() -> str:
+    """As it stands in the names of lm-eval's files."""
+    return datetime.now().isoformat(timespec="microseconds").replace(":", "-")
 
 
 def model_folder(output_path: Path, model: str) -> Path:

@@ -20,3 +20,7 @@ def local_weights(*names: object) -> str | None:
     """A hash that follows the files of those models that lie on disk. None if none does."""
     stamps = [stamp(Path(str(name)).expanduser()) for name in names if name]
     return digest(stamps)[:16] if any(stamps) else None
+
+
+def file_hash(path: Path) -> str:
+    return hashlib.sha256(path.read_bytes()).hexdigest()[:16]

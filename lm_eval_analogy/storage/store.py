@@ -6,8 +6,9 @@ from collections.abc import Iterable, Iterator, Mapping
 from contextlib import closing, contextmanager
 from typing import Any
 
-from lm_eval_analogy.storage.folders import cache_folder
 from lm_eval_analogy.errors import InputError, RunError
+from lm_eval_analogy.log import logger
+from lm_eval_analogy.storage.folders import cache_folder
 
 FORMAT_VERSION = 1
 
@@ -16,6 +17,7 @@ class Store:
     """Safe for several processes. It keeps SQLite's rollback journal, as WAL fails on NFS."""
 
     def __init__(self) -> None:
+        self._failed = False
         self.path = cache_folder() / "responses.sqlite3"
         with self._transaction("IMMEDIATE") as db:
             version = db.execute("PRAGMA user_version").fetchone()[0]
@@ -59,6 +61,12 @@ class Store:
             db.executemany("UPDATE OR IGNORE replies SET key = ? WHERE key = ?", former.items())
 
     def put(self, replies: Mapping[str, dict[str, Any]]) -> None:
+        """A store that has run out of room does not stop the run, which has the replies."""
         rows = [(key, json.dumps(reply)) for key, reply in replies.items()]
-        with self._transaction("IMMEDIATE") as db:
-            db.executemany("INSERT OR REPLACE INTO replies VALUES (?, ?)", rows)
+        try:
+            with self._transaction("IMMEDIATE") as db:
+                db.executemany("INSERT OR REPLACE INTO replies VALUES (?, ?)", rows)
+        except RunError as error:
+            if not self._failed:
+                logger.warning("%s The run goes on, but could not be resumed from here.", error)
+            self._failed = True

@@ -1,31 +1,63 @@
-"""A sweep's YAML, and the cells that it stands for."""
+"""A sweep's YAML."""
 
-import re
-from collections import Counter
 from collections.abc import Mapping
-from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any
 
 import yaml
-from lm_eval.evaluator_utils import get_sample_size
-from pydantic import BeforeValidator, Field
+from pydantic import AfterValidator, BeforeValidator, Field
 
-from lm_eval_analogy.storage.folders import stamp
-from lm_eval_analogy.hosted.keys import refuse_secrets
-from lm_eval_analogy.storage.store import digest
+from lm_eval_analogy.data.datasets import CUSTOM, DATASETS, PAPER_DATASETS
 from lm_eval_analogy.errors import InputError
-from lm_eval_analogy.judge.prompts import Prompts
-from lm_eval_analogy.settings import FEATURIZER, Number, Settings, TaskSettings, Text, suggestion
-from lm_eval_analogy.study.harness import check_model, task_manager
-from lm_eval_analogy.presets import PRESETS, Preset, loop_preset
+from lm_eval_analogy.harness.catalogue import check_model
+from lm_eval_analogy.hosted.keys import refuse_secrets
+from lm_eval_analogy.presets import PRESETS, Preset
+from lm_eval_analogy.settings import (
+    FEATURIZER,
+    Location,
+    Number,
+    Settings,
+    TaskSettings,
+    Text,
+    suggestion,
+)
 
 _SHIPPED = Path(__file__).with_name("configs")
-_NO_EFFECT = (
-    "resume", "concurrency", "timeout", "api_key_env", "batch_size", "max_batch_size", "parallelize",
-    "judge_concurrency", "judge_timeout", "judge_api_key_env",
-)  # fmt: skip
-"""Arguments that change how a cell runs, but not what it gives."""
+_NAMES = frozenset(
+    """
+    name model pretrained peft delta tokenizer revision prompt data_column model_label method_label
+    judge_model judge_pretrained
+    """.split()  # noqa: SIM905
+)
+"""Keys whose value is text, even where YAML would read `no` or `3.10` as something else."""
+
+
+class _Loader(yaml.SafeLoader):
+    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> Any:
+        seen = set()
+        for key, value in node.value:
+            if isinstance(key, yaml.ScalarNode) and key.value != "<<":
+                if key.value in seen:
+                    line = key.start_mark.line + 1
+                    raise InputError(f"line {line} repeats the key {key.value}. Keep one.")
+                seen.add(key.value)
+                plain = isinstance(value, yaml.ScalarNode) and not value.tag.endswith(":null")
+                if key.value in _NAMES and plain:
+                    value.tag = "tag:yaml.org,2002:str"
+        return super().construct_mapping(node, deep)
+
+
+def _dataset(name: str) -> str:
+    if name not in (known := [*DATASETS, CUSTOM]):
+        raise ValueError(f"there is no dataset {name}. {suggestion(name, known).rstrip('.')}")
+    return name
+
+
+def _at_home(arguments: dict[str, Any]) -> dict[str, Any]:
+    return {
+        name: str(Path(value).expanduser()) if str(value).startswith("~/") else value
+        for name, value in arguments.items()
+    }
 
 
 def _preset(value: object) -> object:
@@ -41,7 +73,7 @@ Depths = list[Annotated[Number, Field(gt=0, le=1)]]
 class ModelConfig(Settings):
     name: Text = Field(min_length=1)
     model: str = "analogy-hf"
-    model_args: dict[str, Any] = {}  # noqa: RUF012
+    model_args: Annotated[dict[str, Any], AfterValidator(_at_home)] = {}  # noqa: RUF012
     presets: Presets | None = None
     loop_depths: Depths | None = None
     apply_chat_template: bool = True
@@ -56,8 +88,8 @@ class ModelConfig(Settings):
 class SweepConfig(Settings):
     models: list[ModelConfig] = Field(min_length=1)
     presets: Presets = [PRESETS["base"]]  # noqa: RUF012
-    datasets: list[Literal["analobench", "ma", "munch", "starter", "custom"]] = Field(
-        default=["analobench", "ma", "munch"], min_length=1
+    datasets: list[Annotated[str, AfterValidator(_dataset)]] = Field(
+        default=list(PAPER_DATASETS), min_length=1
     )
     limit: Number | None = Field(default=None, gt=0)
     seed: int = 1234
@@ -65,7 +97,7 @@ class SweepConfig(Settings):
     loop_depths: Depths = []  # noqa: RUF012
     memorization: bool = False
     mauve: bool = False
-    featurizer: str = FEATURIZER
+    featurizer: Location = FEATURIZER
     needs_judge: bool = False
 
     @property
@@ -73,54 +105,19 @@ class SweepConfig(Settings):
         return TaskSettings.parse(self.metadata, "metadata")
 
 
-def slug(name: str) -> str:
-    """A folder name that is safe anywhere, and that no other name shares."""
-    safe = re.sub(r"[^a-z0-9_.-]+", "-", name.lower()).strip(".-")[:60]
-    return safe if safe == name else f"{safe}-{digest(name)[:6]}".lstrip("-")
-
-
-def fingerprint(model: ModelConfig, *more: object) -> str:
-    args = {name: value for name, value in model.model_args.items() if name not in _NO_EFFECT}
-    weights = stamp(Path(str(args["pretrained"]))) if "pretrained" in args else None
-    return digest(model.name, model.model, args, weights, model.apply_chat_template, more)[:12]
-
-
-@dataclass(frozen=True, eq=False)
-class Cell:
-    """One task on one model."""
-
-    model: ModelConfig
-    name: str
-    task: str
-    gen_kwargs: dict[str, Any]
-    metadata: dict[str, Any]
-    docs: list[dict[str, str]]
-    fingerprint: str
-    """Changes with every setting that affects the cell's results, and with no other."""
-
-    def __str__(self) -> str:
-        return f"{self.model.name} / {self.name}"
-
-    def folder(self, output: Path) -> Path:
-        """It exists only once the cell is finished."""
-        return output / "cells" / slug(self.model.name) / f"{slug(self.name)}-{self.fingerprint}"
-
-    def workplace(self, output: Path) -> Path:
-        """It has no fingerprint, so that stored generations outlive a change of judge."""
-        return output / ".unfinished" / slug(self.model.name) / slug(self.name)
-
-
 def load_config(name: str, metadata: Mapping[str, Any], limit: float | None) -> SweepConfig:
     """`name` is a file, or a config that we ship. The other two override what it says."""
-    path = Path(name) if Path(name).is_file() else _SHIPPED / f"{Path(name).name}.yaml"
+    path = Path(name).expanduser()
+    path = path if path.is_file() else _SHIPPED / f"{path.name}.yaml"
     if not path.is_file():
         raise InputError(f"There is no config {name}. Give a YAML file, or demo or paper.")
     try:
-        values = yaml.safe_load(path.read_text(encoding="utf-8-sig"))
+        values = yaml.load(path.read_text(encoding="utf-8-sig"), _Loader)
+    except InputError as error:
+        raise InputError(f"In {path}: {error}") from None
     except (yaml.YAMLError, UnicodeError) as error:
-        mark = getattr(
-            error, "problem_mark", None
-        )  # the error itself quotes the line, keys and all
+        # The error itself quotes the line, keys and all.
+        mark = getattr(error, "problem_mark", None)
         place = f" at line {mark.line + 1}" if mark else ""
         raise InputError(f"{path} is not valid YAML in UTF-8{place}.") from None
     if not isinstance(values, dict) or not isinstance(values.get("metadata") or {}, dict):
@@ -132,67 +129,10 @@ def load_config(name: str, metadata: Mapping[str, Any], limit: float | None) -> 
     config = SweepConfig.parse(values, str(path))
     for model in config.models:
         check_model(model.model)
-    if "custom" in config.datasets and not config.settings.data_file:
+    if config.settings.prompt_file:
+        raise InputError(
+            "In a sweep, a prompt file belongs to a preset: {name: ..., prompt: FILE}."
+        )
+    if CUSTOM in config.datasets and not config.settings.data_file:
         raise InputError("The dataset custom needs data_file in the metadata.")
     return config
-
-
-def cells_of(config: SweepConfig) -> list[Cell]:
-    """Reads and checks the data, since a cell's fingerprint covers its sources."""
-    settings, manager = config.settings, task_manager(config.metadata)
-    scoring = settings.model_dump(
-        exclude={*_NO_EFFECT, "data_file", "data_column", "judge_prompts"}
-    )
-    scoring["judge_prompts"] = (
-        Prompts(settings.judge_prompts).fingerprint if settings.has_judge else None
-    )
-    described: dict[str, tuple[str, list[dict[str, str]]]] = {}
-
-    def cell(model: ModelConfig, name: str, task: str, preset: Preset | None) -> Cell:
-        if task not in described:
-            (built,) = manager.load([task])["tasks"].values()
-            count = get_sample_size(built, config.limit)
-            docs = [doc for _, doc in built.doc_iterator(limit=count)]
-            described[task] = digest(built.VERSION, built.config.doc_to_text, docs), docs
-        metadata = config.metadata | {"model_label": model.name}
-        if "_custom_" not in task:
-            metadata = {n: v for n, v in metadata.items() if n not in ("data_file", "data_column")}
-        content, docs = described[task]
-        shaping: list[object] = [task, content, config.seed, settings.model_defaults]
-        if preset:
-            metadata["method_label"] = preset.name
-            shaping += [preset.name, preset.decoding().as_kwargs(), scoring]
-        return Cell(
-            model,
-            name,
-            task,
-            preset.gen_kwargs if preset else {},
-            metadata,
-            docs,
-            fingerprint(model, shaping),
-        )
-
-    cells = []
-    for model in config.models:
-        presets = config.presets if model.presets is None else model.presets
-        for preset in (*presets, *map(loop_preset, model.depths(config.loop_depths))):
-            for dataset in config.datasets:
-                cells.append(
-                    cell(
-                        model,
-                        f"{preset.name}-{dataset}",
-                        f"analogy_{dataset}_{preset.prompt}",
-                        preset,
-                    )
-                )
-        if config.memorization:
-            for task in manager.match_tasks(["analogy_memorization_*"]):
-                cells.append(cell(model, task.removeprefix("analogy_"), task, None))
-    names = Counter([*(model.name for model in config.models), *map(str, cells)])
-    if twice := [name for name, count in names.items() if count > 1]:
-        raise InputError(
-            f"{twice[0]} stands twice in the sweep. Give each model and preset a name of its own."
-        )
-    if not cells:
-        raise InputError("The sweep has no cell. Give it a preset.")
-    return cells

@@ -5,27 +5,29 @@ from pathlib import Path
 
 from lm_eval_analogy.judge.prompts import Prompts
 from lm_eval_analogy.settings import ANSWER_TOKENS, REASONING_TOKENS
-from lm_eval_analogy.sweeps.config import Cell, SweepConfig, cells_of
+from lm_eval_analogy.sweeps.cells import Cell, cells_of
+from lm_eval_analogy.sweeps.config import SweepConfig
 
 _CHARACTERS_PER_TOKEN = 4
 _INSTRUCTION_TOKENS = 45
 
 
 def _work(cell: Cell, config: SweepConfig, prompts: Prompts) -> Counter[str]:
-    settings, sources = config.settings, len(cell.docs)
-    k = 1 if "memorization" in cell.task else settings.k
-    listed = cell.task.endswith("_listed")
-    replies = 1 if listed else k + cell.task.endswith("_planned")
+    run = cell.planned
+    sources, k, listed = len(run.items), run.k, run.form == "listed"
+    replies = 1 if listed else k + cell.plans
     limit = ANSWER_TOKENS * (k if listed else 1)
     if cell.model.model == "analogy-api":
         limit = max(limit, REASONING_TOKENS)
-    source_tokens = sum(len(doc["source"]) for doc in cell.docs) // _CHARACTERS_PER_TOKEN
+    source_tokens = sum(len(item.source) for item in run.items) // _CHARACTERS_PER_TOKEN
     work = Counter(
         requests=sources * replies,
         read=replies * (source_tokens + sources * _INSTRUCTION_TOKENS),
-        written=sources * replies * cell.gen_kwargs.get("max_gen_toks", limit),
+        written=sources * replies * (run.sampling.max_gen_toks or limit),
     )
-    if (settings.has_judge or config.needs_judge) and "memorization" not in cell.task:
+    if run.judged and not config.settings.named_judge:
+        work["passes"] = sources * k
+    elif run.judged:
         rubrics = k * sum(len(prompts.pair(name, "", "")) for name in ("quality", "domains"))
         rubrics += len(prompts.clusters([]))
         work["questions"] = sources * (2 * k + (k > 1))
@@ -45,16 +47,18 @@ def estimate(config: SweepConfig, output: Path) -> str:
         else:
             work = _work(cell, config, prompts)
             total += work
-            lines.append(
-                f"to do  {cell}: {work['requests']:,} requests, {work['questions']:,} judge questions"
-            )
+            asked = f", {work['questions']:,} judge questions" if work["questions"] else ""
+            lines.append(f"to do  {cell}: {work['requests']:,} requests{asked}")
     return "\n".join(
         [
             *lines,
             f"\n{len(cells)} cells, {done} done. Still to do:",
             f"Models: {total['requests']:,} requests, about {total['read']:,} prompt tokens, "
             f"at most {total['written']:,} generated tokens.",
-            f"Judge: up to {total['questions']:,} questions, about {total['judge_read']:,} prompt tokens.",
+            f"Built-in judge: {total['passes']:,} analogies."
+            if total["passes"]
+            else f"Judge: up to {total['questions']:,} questions, about "
+            f"{total['judge_read']:,} prompt tokens.",
             f"Tokens are estimated at {_CHARACTERS_PER_TOKEN} characters each. Probes, repeated "
             "clustering questions, G2's guides and the gate's drafts come on top.",
         ]

@@ -1,42 +1,54 @@
 """Running a sweep's cells, each model loaded once, and ending in the report."""
 
 import shutil
+import uuid
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
+from functools import partial
 from itertools import groupby
 from pathlib import Path
 from typing import Any
 
-import torch
 from filelock import FileLock, Timeout
-from lm_eval.api.registry import get_model
 
-from lm_eval_analogy.storage.folders import writable
-from lm_eval_analogy.storage.store import digest
-from lm_eval_analogy.decoding.engine import free_memory
-from lm_eval_analogy.errors import InputError, RunError
-from lm_eval_analogy.records import Backend
-from lm_eval_analogy.judge.judge import Judge
-from lm_eval_analogy.log import logger
 from lm_eval_analogy.analysis import control
 from lm_eval_analogy.analysis.compare import compare
-from lm_eval_analogy.study.harness import evaluate
+from lm_eval_analogy.decoding.devices import choose_device, free_memory
+from lm_eval_analogy.errors import InputError, RunError
+from lm_eval_analogy.harness import backends
+from lm_eval_analogy.harness.catalogue import load_model
+from lm_eval_analogy.log import logger
+from lm_eval_analogy.pipeline.flow import finish, produce
+from lm_eval_analogy.pipeline.preparing import prepare
+from lm_eval_analogy.pipeline.recording import Document
+from lm_eval_analogy.pipeline.run import Output, Run
+from lm_eval_analogy.pipeline.tools import Tools
+from lm_eval_analogy.recipe import Origin
 from lm_eval_analogy.report.page import write_report
-from lm_eval_analogy.results.reading import load_runs
-from lm_eval_analogy.sweeps.config import (
-    Cell,
-    ModelConfig,
-    SweepConfig,
-    cells_of,
-    fingerprint,
-    slug,
-)
+from lm_eval_analogy.results.reading import read_results
+from lm_eval_analogy.storage.folders import model_folder, writable, write_whole
+from lm_eval_analogy.storage.hashing import digest
+from lm_eval_analogy.sweeps.cells import Cell, cells_of, slug
+from lm_eval_analogy.sweeps.config import ModelConfig, SweepConfig
+
+
+def _identity(output: Path) -> str:
+    """Part of the store's keys, so that replies do not outlive the folder. That of a folder from
+    release 0.1 is empty."""
+    path = output / ".sweep-id"
+    if not path.is_file():
+        older = (output / "cells").is_dir() or (output / ".unfinished").is_dir()
+        write_whole(path, "" if older else uuid.uuid4().hex)
+    return path.read_text(encoding="utf-8")
 
 
 class _Sweep:
     def __init__(self, config: SweepConfig, output: Path, device: str | None) -> None:
-        self.config, self.output, self.device = config, output, device
+        self.config, self.output, self.device = config, output, choose_device(device)
         self.failures: dict[str, str] = {}
+        self.identity = _identity(output)
+        on_cpu = any(backends.scoring_device(m.model, device) == "cpu" for m in config.models)
+        self.tools = Tools("cpu" if on_cpu else self.device)
 
     @contextmanager
     def attempt(self, *names: object) -> Iterator[None]:
@@ -52,13 +64,8 @@ class _Sweep:
     def control_file(self, model: ModelConfig) -> Path | None:
         if not (depths := model.depths(self.config.loop_depths)):
             return None
-        return (
-            self.output
-            / "cells"
-            / slug(model.name)
-            / f"control-{fingerprint(model, depths)}"
-            / control.FILE_NAME
-        )
+        key = digest(model.name, Origin.of(model.model, model.model_args).model_dump(), depths)
+        return self.output / "cells" / slug(model.name) / f"control-{key[:12]}" / control.FILE_NAME
 
     def run_model(self, model: ModelConfig, cells: Sequence[Cell]) -> None:
         todo = [cell for cell in cells if not cell.folder(self.output).is_dir()]
@@ -72,8 +79,7 @@ class _Sweep:
         lm = None
         with self.attempt(*todo, *control_name):
             ours = {"resume": True} if model.model.startswith("analogy-") else {}
-            device = {"device": self.device or ("cuda" if torch.cuda.is_available() else "cpu")}
-            lm = get_model(model.model).create_from_arg_obj(device | model.model_args | ours)
+            lm = load_model(model.model, model.model_args | ours, device=self.device)
             if lm.world_size > 1:
                 raise InputError("A sweep is one process. Use parallelize=True, or a server.")
         if lm is None or lm.world_size > 1:
@@ -87,43 +93,40 @@ class _Sweep:
                     model.depths(self.config.loop_depths),
                     control_file,
                 )
-        # A local judge takes the model's place, so the model first answers everything.
-        two_passes = (
-            self.config.settings.judge_pretrained and isinstance(lm, Backend) and len(todo) > 1
-        )
-        for predict_only in (True, False) if two_passes else (False,):
-            for number, cell in enumerate(todo, 1):
-                if str(cell) not in self.failures:
-                    logger.info("Cell %d of %d: %s", number, len(todo), cell)
-                    with self.attempt(cell):
-                        self.run_cell(lm, cell, predict_only)
+        # A user's local judge may need the model's memory, so the model first answers everything.
+        deferred = []
+        for number, cell in enumerate(todo, 1):
+            logger.info("Cell %d of %d: %s", number, len(todo), cell)
+            with self.attempt(cell):
+                produced = self.produce(lm, cell)
+                if self.config.settings.judge_pretrained:
+                    deferred.append((cell, produced))
+                else:
+                    self.finish(cell, *produced)
+        if deferred:
+            backends.release(lm)
+            for cell, produced in deferred:
+                with self.attempt(cell):
+                    self.finish(cell, *produced)
+            self.tools.close()
 
-    def run_cell(self, lm: Any, cell: Cell, predict_only: bool) -> None:
-        workplace, model = cell.workplace(self.output), cell.model
-        for stale in (*workplace.glob("*/results_*"), *workplace.glob("*/samples_*")):
-            stale.unlink()
-        evaluate(
-            lm,
-            [cell.task],
-            workplace,
-            # lm-eval names the folder after `model` where it finds no other name, and else at random.
-            {"model": slug(model.name)} | model.model_args,
-            model.model,
-            model.model_args | cell.metadata,
-            limit=self.config.limit,
-            gen_kwargs=cell.gen_kwargs,
-            apply_chat_template=model.apply_chat_template,
-            torch_random_seed=self.config.seed,
-            predict_only=predict_only,
-        )
-        if predict_only:
-            shutil.rmtree(workplace)  # the replies are in the store
-        else:
-            writable(cell.folder(self.output).parent)
-            workplace.rename(cell.folder(self.output))
+    def produce(self, lm: Any, cell: Cell) -> tuple[list[Run], Document, Output]:
+        workplace, evaluation = cell.workplace(self.output), cell.evaluation()
+        shutil.rmtree(workplace, ignore_errors=True)  # its replies are in the store
+        output = Output(workplace, writable(model_folder(workplace, evaluation.model.name)))
+        scope = f"{output.folder}{self.identity}"
+        generate = partial(evaluation.generate, lm, cell.model.model_args, self.tools, scope)
+        document = produce(evaluation.runs, generate, self.tools, output)
+        assert document, "a sweep has one rank"
+        return evaluation.runs, document, output
+
+    def finish(self, cell: Cell, runs: list[Run], document: Document, output: Output) -> None:
+        finish(runs, document, self.tools, output)
+        writable(cell.folder(self.output).parent)
+        cell.workplace(self.output).rename(cell.folder(self.output))
 
     def run_mauve(self, folders: Sequence[Path]) -> list[Path]:
-        runs = [run for run in load_runs(folders) if not run.is_memorization]
+        runs = [run for run in read_results(folders) if not run.is_memorization]
         texts = [
             (run.model, run.method, digest([s["filtered_resps"] for s in run.samples()]))
             for run in runs
@@ -139,22 +142,25 @@ class _Sweep:
 
 def run_sweep(config: SweepConfig, output: Path, device: str | None = None) -> Path:
     """Returns the report's page. If any part failed, it is written and then `RunError` names them."""
-    if config.needs_judge and not config.settings.has_judge:
-        raise InputError("This sweep needs a judge: --metadata judge_model=NAME,judge_base_url=URL")
+    cells, output = cells_of(config), output.expanduser()
+    analogies = [cell for cell in cells if cell.planned.form != "recall"]
+    if config.needs_judge and not all(cell.planned.judged for cell in analogies):
+        raise InputError(
+            "This sweep needs a judge, and the built-in one is off or the sources are not English. "
+            "Name one: --metadata judge_model=NAME,judge_base_url=URL"
+        )
     if config.mauve and len(config.models) < 2:
         raise InputError("mauve compares models, so it needs at least two.")
-    sweep, cells = _Sweep(config, writable(output), device), cells_of(config)
     try:
-        lock = FileLock(output / ".sweep.lock").acquire(timeout=0)
+        lock = FileLock(writable(output) / ".sweep.lock").acquire(timeout=0)
     except Timeout:
         raise InputError(
             f"Another sweep is writing to {output}. Choose another --output_path."
         ) from None
-    with lock:
-        if config.settings.has_judge and not all(cell.folder(output).is_dir() for cell in cells):
-            Judge(
-                config.settings, device
-            )  # a wrong judge would fail every cell, after each model had loaded
+    with lock, closing((sweep := _Sweep(config, output, device)).tools):
+        # A wrong judge or metric would fail every cell, after each model had loaded.
+        for cell in [cell for cell in analogies if not cell.folder(output).is_dir()][:1]:
+            prepare(cell.planned, sweep.tools)
         for _, of_model in groupby(cells, lambda cell: cell.model.name):
             batch = list(of_model)
             sweep.run_model(batch[0].model, batch)

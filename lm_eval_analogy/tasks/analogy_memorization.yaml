@@ -9,4 +9,4 @@ task:
   - analogy_memorization_80
   - analogy_memorization_80_control
 metadata:
-  version: 1
+  version: 2

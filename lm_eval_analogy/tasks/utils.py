@@ -7,9 +7,6 @@ if find_spec("lm_eval_analogy") is None:
         "The analogy tasks need the lm_eval_analogy package: pip install 'lm_eval[analogy]'"
     )
 
-from lm_eval_analogy.filters.clean import CleanFilter
-from lm_eval_analogy.filters.lists import ListFilter
-from lm_eval_analogy.tasks.analogy import AnalogyTask
-from lm_eval_analogy.tasks.memorization import MemorizationTask
+from lm_eval_analogy.harness.task import AnalogyTask, MemorizationTask
 
-__all__ = ["AnalogyTask", "CleanFilter", "ListFilter", "MemorizationTask"]
+__all__ = ["AnalogyTask", "MemorizationTask"]

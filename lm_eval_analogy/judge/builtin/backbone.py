@@ -2,9 +2,11 @@
 
 import copy
 import json
+import re
 from pathlib import Path
 
 import torch
+from huggingface_hub import try_to_load_from_cache
 from safetensors import safe_open
 from torch import nn
 from transformers import AutoConfig, AutoModel, PreTrainedModel
@@ -13,6 +15,7 @@ from transformers.utils import cached_file
 from lm_eval_analogy.decoding.int8 import Int8Linear, exact_bits
 from lm_eval_analogy.decoding.onednn import release_freed_memory
 
+_INDEX = "model.safetensors.index.json"
 _BITS = {"int8": 8, "int7": 7}
 
 
@@ -27,21 +30,17 @@ def default_precision(device: torch.device) -> str:
 def load_backbone(
     name: str, revision: str | None, layers: int, device: torch.device, precision: str
 ) -> PreTrainedModel:
-    """Only the files that hold these layers are downloaded."""
     config = copy.deepcopy(AutoConfig.from_pretrained(name, revision=revision))
     config.num_hidden_layers = layers
     with torch.device("meta"):
         model: PreTrainedModel = AutoModel.from_config(config)
     model.norm = nn.Identity()
     model.rotary_emb = type(model.rotary_emb)(config).to(device)
-    index = json.loads(Path(_file(name, revision, "model.safetensors.index.json")).read_bytes())
-    keys = [key for key, _ in model.named_parameters()]
-    shards = {index["weight_map"][f"model.{key}"] for key in keys}
-    paths = {shard: _file(name, revision, shard) for shard in shards}
+    keys, paths = [key for key, _ in model.named_parameters()], weight_files(name, revision, layers)
     dtype = torch.bfloat16 if precision == "bfloat16" else torch.float32
     for key in keys:
         # Opened anew each time, so that pages which have been read leave the process's memory.
-        with safe_open(paths[index["weight_map"][f"model.{key}"]], "pt") as file:
+        with safe_open(paths[f"model.{key}"], "pt") as file:
             weight = file.get_tensor(f"model.{key}")
         place = key.removesuffix(".weight")
         module = model.get_submodule(place)
@@ -56,5 +55,19 @@ def load_backbone(
     return model.eval()
 
 
-def _file(name: str, revision: str | None, file: str) -> str:
-    return str(cached_file(name, file, revision=revision))
+def weight_files(name: str, revision: str | None, layers: int) -> dict[str, str]:
+    """The file of each weight of the first layers. No other file is downloaded."""
+    index = json.loads(Path(str(cached_file(name, _INDEX, revision=revision))).read_bytes())
+    shards = {
+        key: shard
+        for key, shard in index["weight_map"].items()
+        if "embed_tokens" in key or ((n := re.search(r"layers\.(\d+)", key)) and int(n[1]) < layers)
+    }
+    paths = {
+        shard: str(cached_file(name, shard, revision=revision)) for shard in {*shards.values()}
+    }
+    return {key: paths[shard] for key, shard in shards.items()}
+
+
+def is_downloaded(name: str, revision: str | None) -> bool:
+    return Path(name).is_dir() or bool(try_to_load_from_cache(name, _INDEX, revision=revision))

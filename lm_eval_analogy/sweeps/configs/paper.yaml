@@ -1,4 +1,4 @@
-# Every experiment of arXiv 2608.03233. Name a judge with --metadata, and set OPENROUTER_API_KEY.
+# Every experiment of arXiv 2608.03233. Set OPENROUTER_API_KEY.
 # The open models run in their checkpoints' bfloat16: the paper's float16 overflows on Gemma-2.
 models:
   - name: Llama-3.1-8B

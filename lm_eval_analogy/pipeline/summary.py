@@ -1,0 +1,73 @@
+"""The few lines with which a command ends, for a reader who has not seen the paper."""
+
+import math
+from collections.abc import Sequence
+from statistics import fmean
+
+from lm_eval_analogy.pipeline.recording import Document
+from lm_eval_analogy.pipeline.run import Run
+from lm_eval_analogy.records import Item
+
+_WIDTH = 150
+_MOST_SHOWN = 12
+_MEANINGS = {
+    "good_domains": "different domains with a good analogy, of {k} at most. Models rank by this",
+    "quality": "the judge's mean score, from 1 (junk) through 2 (a rewording) to 5",
+    "d_total": "how much the wording varies, from 0 to 1, whether or not it makes sense",
+}
+
+
+def _short(text: str) -> str:
+    """On one line, and with nothing that a terminal would act on."""
+    text = "".join(c if c.isprintable() else " " for c in text[: 2 * _WIDTH])
+    return text if len(text) <= _WIDTH else f"{text[: _WIDTH - 1]}…"
+
+
+def _figures(run: Run) -> list[str]:
+    lines = [
+        f"{_short(run.model.name)} on {run.task}: {len(run.items)} sources, {run.k} answers each"
+    ]
+    for name, meaning in _MEANINGS.items():
+        if name in run.figures:
+            value, error = float(run.figures[name]), run.figures[f"{name}_stderr"]
+            shown = f"{value:.2f}" + ("" if isinstance(error, str) else f" ± {error:.2f}")
+            shown = "withheld" if math.isnan(value) else shown
+            lines.append(f"  {name:<13}{shown:<13}{meaning.format(k=run.k)}")
+    return lines + [f"  {reason}" for reason in run.withheld]
+
+
+def _by_domain(item: Item) -> list[str]:
+    assert item.verdicts
+    scores, domains = item.verdicts.scores, item.verdicts.target_domains
+    places = [i for i, text in enumerate(item.analogies) if text]
+    good = item.analysis["good"]
+    won = {domains[i] for i in places if good[i]}
+    places.sort(key=lambda i: (domains[i] not in won, domains[i] or "", -(scores[i] or 0)))
+    lines, last = [], None
+    for i in places[:_MOST_SHOWN]:
+        domain = _short(domains[i] or "?")[:14]
+        score = f"{scores[i]:.1f}" if scores[i] else "?"
+        mark, name = "*" if good[i] else " ", "" if domain == last else domain
+        lines.append(f"  {name:<15}{score:>3}{mark} {_short(item.analogies[i])}")
+        last = domain
+    return lines
+
+
+def summary(runs: Sequence[Run], document: Document) -> str:
+    shown = [run for run in runs if run.scored and run.form != "recall"]
+    lines = [line for run in shown for line in _figures(run)]
+    items = [
+        item
+        for run in shown[:1]
+        for item in run.items
+        if item.metrics.get("good_domains") is not None
+    ]
+    if items:
+        counts = {id(item): item.metrics["good_domains"] or 0 for item in items}
+        wanted = math.ceil(fmean(counts.values()))
+        typical = min(items, key=lambda item: abs(counts[id(item)] - wanted))
+        lines += ["", "One source's answers by domain, with their scores. * marks a good analogy."]
+        lines += [f"  {_short(typical.source)}", *_by_domain(typical)]
+    elif shown and not shown[0].judged:
+        lines.append("With no judge, nothing here shows whether the answers are analogies at all.")
+    return "\n".join([*lines, "", f"Results: {document.file}"])

@@ -1,0 +1,1 @@
+"""Results that were written earlier."""
