@@ -7,8 +7,9 @@ from lm_eval_analogy import TASKS_DIR
 from lm_eval_analogy.settings import STEERING, TRUNCATION, Decoding, Location, Settings, Text
 
 _PAPER_PROMPTS = ("base", "logic", "diverse")
-_FOUND = sorted(path.stem.split("_", 2)[2] for path in TASKS_DIR.glob("analogy_starter_*.yaml"))
-PROMPTS = tuple(dict.fromkeys([*_PAPER_PROMPTS, *_FOUND]))
+_NO_PROMPTS = {"analogy", "group", "memorization", "memorization_control"}
+_FOUND = {path.name[1:].removesuffix("_yaml") for path in TASKS_DIR.glob("_*_yaml")} - _NO_PROMPTS
+PROMPTS = tuple(dict.fromkeys([*_PAPER_PROMPTS, *sorted(_FOUND)]))
 TEMPERATURE = 0.7
 
 

@@ -15,6 +15,27 @@ def _own_folders(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
 
 
+@pytest.fixture(scope="session")
+def tiny_heads(tmp_path_factory):
+    from tests.tiny_judge import write_judge
+
+    return write_judge(tmp_path_factory.mktemp("judge"), SMOL)
+
+
+@pytest.fixture(autouse=True)
+def _tiny_judge(request, monkeypatch):
+    """The built-in judge runs on a random backbone, except where a test asks for `real_judge`."""
+    if "real_judge" not in request.fixturenames and request.path.parent.name != "decoding":
+        heads = request.getfixturevalue("tiny_heads")
+        monkeypatch.setattr("lm_eval_analogy.judge.builtin.spec.HEADS", heads)
+
+
+@pytest.fixture
+def real_judge():
+    if not os.environ.get("ANALOGY_TEST_JUDGE"):
+        pytest.skip("needs the built-in judge's backbone, 5 GB: set ANALOGY_TEST_JUDGE=1")
+
+
 def pytest_configure():
     if folder := os.environ.get("ANALOGY_DATA_DIR"):
         os.environ["ANALOGY_DATA_DIR"] = os.path.abspath(folder)  # noqa: PTH100
@@ -42,9 +63,9 @@ def tiny(tmp_path_factory):
 @pytest.fixture(scope="session")
 def embed():
     from lm_eval_analogy.encoders.embedder import load_embedder
-    from lm_eval_analogy.settings import TaskSettings
+    from lm_eval_analogy.encoders.language import ENGLISH_EMBEDDER
 
-    return load_embedder(TaskSettings().embedding_model, "cpu")
+    return load_embedder(ENGLISH_EMBEDDER, "cpu")
 
 
 @pytest.fixture
@@ -83,6 +104,7 @@ def cli(capsys, caplog, monkeypatch):
 @pytest.fixture
 def run_tiny(cli, tiny):
     def call(*flags, task="analogy_starter_base", model="analogy-hf", args="", gen="", meta="k=3"):
+        meta += "" if "judge" in meta else ",judge=none"
         return cli(
             *(
                 "run",
@@ -102,7 +124,7 @@ def run_tiny(cli, tiny):
 @pytest.fixture
 def run_api(cli, server):
     def call(*flags, task="analogy_starter_base", args="", meta="k=4", judged=False, limit=4):
-        meta += f",{server.judge}" if judged else ""
+        meta += f",{server.judge}" if judged else "" if "judge" in meta else ",judge=none"
         return cli(
             *(
                 "run",

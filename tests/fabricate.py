@@ -22,6 +22,7 @@ def fabricate(
     sources=30,
     d_total=0.4,
     quality=4.0,
+    good_domains=3,
     text="",
     valid_rate=1.0,
     judge="judge",
@@ -58,7 +59,7 @@ def fabricate(
             row |= {
                 "quality": quality + rng.gauss(0, 0.1),
                 "n_clusters": len(clusters),
-                "good_domains": rng.randrange(4),
+                "good_domains": good_domains + rng.choice([-1, 0, 1]),
                 "judged_rate": 1.0,
             }
         doc = {"id": source_id(source), "source": source, "analysis": analysis}

@@ -58,3 +58,12 @@ def replies(folder="results"):
 def write_jsonl(path, rows):
     Path(path).write_text("".join(json.dumps(row) + "\n" for row in rows), encoding="utf-8")
     return Path(path)
+
+
+def read_jsonl(path):
+    return [json.loads(line) for line in Path(path).read_bytes().splitlines()]
+
+
+def reply_cases(*kinds):
+    cases = read_jsonl(ROOT / "tests/cases/replies.jsonl")
+    return [(case["reply"], case["right"]) for case in cases if case["kind"] in kinds]

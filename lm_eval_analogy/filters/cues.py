@@ -23,7 +23,8 @@ _EAGER = (
 )
 _ANSWER = (
     rf"(?:(?:my|the|an?|your|one|final|new|possible|creative|generated|suggested|similar) ){{0,3}}"
-    rf"(?:(?:[\w-]+ )?analogy(?=:)|{_OUR_WORK}|answer|response|output|result|rewritten sentence|sentence|assistant)"
+    rf"(?:(?:[\w-]+ )?analogy(?=:)|{_OUR_WORK}|answer|response|output|result"
+    r"|rewritten sentence|sentence|assistant)"
     r"|analogie|analog[ií]a|antwort|r[ée]ponse|respuesta|答案|回答|类比|類比|句子"
 )
 

@@ -7,6 +7,7 @@ from typing import Any
 import lm_eval
 import torch
 from lm_eval.loggers import EvaluationTracker
+from lm_eval.utils import sanitize_model_name
 
 from lm_eval_analogy.harness.catalogue import Selection
 from lm_eval_analogy.harness.context import Context, check_together, list_group_metrics
@@ -75,9 +76,7 @@ class Evaluation:
         facts.log_end_time()
         names = {"model_source": self.model.backend, "model_name": self.model.name}
         results |= (
-            asdict(facts)
-            | names
-            | {"model_name_sanitized": lm_eval.utils.sanitize_model_name(self.model.name)}
+            asdict(facts) | names | {"model_name_sanitized": sanitize_model_name(self.model.name)}
         )
         results["config"]["model"] = self.model.backend
         return Document(results, results.pop("samples", None), lambda: self._add_groups(results))

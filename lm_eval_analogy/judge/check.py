@@ -1,7 +1,9 @@
-"""Whether a judge is fit: does it tell analogies from unrelated sentences better than cosine?"""
+"""Whether a judge is fit: does it tell analogies from what merely looks like one?"""
 
+import json
 import random
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 from statistics import fmean
 from typing import Any
 
@@ -10,9 +12,13 @@ from scipy.stats import rankdata
 from sklearn.metrics import adjusted_rand_score
 
 from lm_eval_analogy.judge.judge import Judge, Pair
+from lm_eval_analogy.metrics.evidence import GOOD_SCORE
 from lm_eval_analogy.records import Embed
 
 MIN_USABLE = 0.9
+MIN_STORY_ACCURACY = 0.5
+MAX_FOOLED = 0.25
+"""The share of rewordings, or of analogies with noise, that it may call good."""
 _RESAMPLES = 2000
 _CLUSTERINGS = 10
 
@@ -34,6 +40,30 @@ def make_pairs(groups: Sequence[Sequence[str]], count: int) -> dict[str, list[Pa
         "copy": [(s, s) for s, _ in few],
         "salad": [(s, " ".join(rng.sample(t.split(), len(t.split())))) for s, t in few],
     }
+
+
+def written_pairs(count: int) -> dict[str, list[Pair]]:
+    """Model-written analogies, rewordings of their sources, and the analogies with noise appended."""
+    cases = json.loads(Path(__file__).with_name("check_cases.json").read_bytes())["cases"]
+    rng = random.Random(0)
+    words = [word for case in cases for word in case["rewording"].split()]
+    chosen = cases[:count]
+    return {
+        "written": [(case["source"], case["analogy"]) for case in chosen],
+        "rewording": [(case["source"], case["rewording"]) for case in chosen],
+        "noise": [
+            (case["source"], " ".join([case["analogy"], *rng.sample(words, 8)])) for case in chosen
+        ],
+    }
+
+
+def story_accuracy(questions: Sequence[Mapping[str, Any]], scores: Sequence[float | None]) -> float:
+    """How often the right choice has the highest score. Ties share the point."""
+    points, remaining = [], iter(scores)
+    for question in questions:
+        given = [next(remaining) or 0 for _ in question["choices"]]
+        points.append((given[question["answer"]] == max(given)) / given.count(max(given)))
+    return fmean(points)
 
 
 def auc(high: Sequence[float], low: Sequence[float]) -> float:
@@ -73,10 +103,13 @@ def check_judge(
     embed: Embed,
     groups: Sequence[Sequence[str]],
     domains: Mapping[str, Sequence[str]],
+    questions: Sequence[Mapping[str, Any]],
     count: int,
 ) -> dict[str, Any]:
-    """`groups` are sets of mutual analogies, and `domains` sentences under their known domain."""
-    pairs = make_pairs(groups, count)
+    """`groups` are sets of mutual analogies, `domains` sentences under their known domain, and
+    `questions` StoryAnalogy's."""
+    pairs = make_pairs(groups, count) | written_pairs(count)
+    pairs["story"] = [(q["source"], choice) for q in questions for choice in q["choices"]]
     answers = {kind: judge.scores(of_kind) for kind, of_kind in pairs.items()}
     scores = {kind: [s for s in given if s is not None] for kind, given in answers.items()}
     agreement = _cluster_agreement(judge, domains, min(_CLUSTERINGS, max(1, count // 4)))
@@ -96,7 +129,19 @@ def check_judge(
         reasons.append(f"only {usable:.0%} of its answers are usable, and {MIN_USABLE:.0%} must be")
     if interval is None or interval[0] <= cosine:
         reasons.append(f"its AUC's lower bound does not beat embedding cosine's {cosine:.2f}")
+    stories = story_accuracy(questions, answers["story"])
+    if stories < MIN_STORY_ACCURACY:
+        reasons.append(
+            f"it solves {stories:.0%} of StoryAnalogy, and must {MIN_STORY_ACCURACY:.0%}"
+        )
+    del scores["story"]
+    good = {kind: fmean(s >= GOOD_SCORE for s in given) for kind, given in scores.items() if given}
+    for kind, name in (("rewording", "rewordings"), ("noise", "analogies with noise appended")):
+        if good.get(kind, 0) > MAX_FOOLED:
+            reasons.append(f"it calls {good[kind]:.0%} of the {name} good")
     return judge.signature | {
+        "story_accuracy": stories,
+        "good_rates": good,
         "fit": not reasons,
         "reasons": reasons,
         "auc": auc(high, low) if interval else None,
