@@ -2,7 +2,9 @@
 
 import hashlib
 import importlib
+import importlib.util
 import inspect
+import re
 import sys
 from collections.abc import Callable
 from pathlib import Path
@@ -25,7 +27,8 @@ def path_of(value: object) -> object:
     name = getattr(value, "__name__", "")
     if not name.isidentifier() or inspect.ismethod(value):
         raise ValueError("give a function or a class that has a name of its own")
-    _given[path := f"{value.__module__}.{name}"] = value
+    module = re.sub(r"[^\w.]", "_", value.__module__.rpartition("/")[2])  # lm-eval's are paths
+    _given[path := f"{module}.{name}"] = value
     return path
 
 
@@ -104,7 +107,9 @@ def _own_modules(plugin: object) -> list[ModuleType]:
         or first.__name__.startswith("lm_eval")
     ):
         return []
-    top = Path(str(sys.modules[first.__name__.partition(".")[0]].__file__ or first.__file__)).parent
+    top = Path(
+        str(sys.modules.get(first.__name__.partition(".")[0], first).__file__ or first.__file__)
+    ).parent
     installed = top.name in ("site-packages", "dist-packages")
     found = [first]
     for module in [] if installed else found:  # the list grows as it is walked

@@ -51,7 +51,7 @@ def method_name(prompt: str, recorded: Mapping[str, Any]) -> str:
     decoding = Decoding.parse(recorded, "the results")
     effect = _effect(decoding)
     looped = [loop_preset(decoding.loop_depth)] if decoding.loop_depth else []
-    for preset in (*PRESETS.values(), *looped):
+    for preset in (*PRESETS.values(), *looped, Preset(name=prompt, prompt=prompt)):
         if preset.prompt == prompt and _effect(preset.decoding()) == effect:
             return preset.name
     return " ".join([prompt, *(f"{name}={value}" for name, value in effect.items())])

@@ -9,7 +9,8 @@ from numpy.typing import NDArray
 
 Embed = Callable[[Sequence[str]], NDArray[np.float32]]
 """Texts to normalised embeddings, a row for each."""
-_Key, _Value = TypeVar("_Key"), TypeVar("_Value")
+_Key = TypeVar("_Key")
+_Value = TypeVar("_Value")
 Deliver = Callable[[Mapping[_Key, _Value]], None]
 """Takes a batch of answers, by their questions, as soon as they are complete."""
 Messages = list[dict[str, str]]

@@ -106,7 +106,7 @@ def _collect(
         model, method = (_label(row, name, place, has[name]) for name in has)
         ours = isinstance(cells.get("run"), dict)
         about = cells["run"] if ours else {}
-        key = model, method, about and digest(about)
+        key = model, method, digest(about) if about else None
         part = parts.setdefault(key, Generations(model=model, method=method, run=about))
         values = _values(row, names, place, repeated=source in part.replies)
         replies = part.replies.setdefault(source, [])

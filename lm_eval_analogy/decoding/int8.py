@@ -20,7 +20,7 @@ def _hadamard() -> torch.Tensor:
     matrix = torch.ones(1, 1)
     while len(matrix) < _BLOCK:
         matrix = torch.kron(torch.tensor([[1.0, 1.0], [1.0, -1.0]]), matrix)
-    return matrix / _BLOCK**0.5
+    return matrix.div(_BLOCK**0.5)
 
 
 def _rotated(rows: torch.Tensor) -> torch.Tensor:

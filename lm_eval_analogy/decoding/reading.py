@@ -96,4 +96,4 @@ class Reader:
         finally:
             for hook in hooks:
                 hook.remove()
-        return torch.stack(outputs).float().cpu().split(lengths, 1)
+        return torch.split(torch.stack(outputs).float().cpu(), lengths, 1)

@@ -1,5 +1,7 @@
 """Chat templates: fixed arguments, the tokenizer that has one, and the tokens that end a turn."""
 
+import json
+import re
 from collections.abc import Mapping
 from datetime import datetime
 from typing import Any
@@ -9,13 +11,23 @@ import jinja2
 from lm_eval_analogy.errors import InputError
 
 _DATE = datetime(2024, 7, 26)
-TEMPLATE_DEFAULTS: dict[str, Any] = {
-    "enable_thinking": False,
-    "date_string": _DATE.strftime("%d %b %Y"),
-    "strftime_now": _DATE.strftime,
-}
-"""No thinking, and Llama-3.1's fixed date wherever a template would print today's."""
+_TODAY = re.compile(r"""strftime_now\(\s*(["'])(.*?)\1\s*\)""")
 _ANSWER = "@ANSWER@"
+
+
+def template_arguments(tokenizer: Any, given: Mapping[str, Any] | None = None) -> dict[str, Any]:
+    """No thinking, and Llama-3.1's fixed date wherever the template would print today's.
+
+    A template can be handed no function, so its calls for the date are replaced in its text.
+    """
+    arguments = {"enable_thinking": False, "date_string": _DATE.strftime("%d %b %Y")}
+    template = getattr(tokenizer, "chat_template", None)
+    template = template.get("default") if isinstance(template, dict) else template
+    if template and _TODAY.search(template):
+        arguments["chat_template"] = _TODAY.sub(
+            lambda m: json.dumps(_DATE.strftime(m[2])), template
+        )
+    return arguments | dict(given or {})
 
 
 def hides_template(tokenizer: Any) -> bool:

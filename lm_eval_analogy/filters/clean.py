@@ -61,10 +61,13 @@ def analogy_in(lines: Sequence[Line], source: str = "") -> str:
     """The first passage that is the answer itself, unless a label or its form marks a later one."""
     passages: list[list[Line]] = []
     fallback, marked, is_open = "", False, False
+    doubtful = ""  # it looked like a title or an introduction, and is the answer if none follows
     for n, line in enumerate(lines):
         text, last = line.text, n == len(lines) - 1
         bare, labelled = _without_lead_in(line)
         if passages and (marked or not labelled) and is_remark(text):
+            break
+        if doubtful and not passages and _ends_answer(line, labelled, doubtful):
             break
         announces = not bare or (not last and bare.endswith((":", "：")) and is_talk(bare))
         if announces or labelled:
@@ -74,22 +77,35 @@ def analogy_in(lines: Sequence[Line], source: str = "") -> str:
                 break
             passages, marked, is_open = [], labelled, False
             if announces:
+                doubtful = bare if _may_be_answer(line, bare) else doubtful
                 continue
         if is_copy(bare, source) or cues.ASIDE_LABEL.match(text):
             fallback, marked, is_open = bare if is_copy(bare, source) else fallback, False, False
         elif not last and not is_open and not labelled and _precedes_answer(line, bare):
-            fallback = fallback or bare
+            fallback = fallback or ("" if line.heading else bare)
+            doubtful = bare if _may_be_answer(line, bare) else doubtful
         elif is_open and _continues(passages[-1][-1], line):
             passages[-1].append(line)
         elif not (fallback and is_remark(text) and not labelled):
             passages.append([replace(line, text=bare)])
             is_open = True
     if not passages:
-        return _trimmed(fallback)
+        return _trimmed(doubtful or fallback)
     first, *others = passages
     if others and not marked and not _stands_out(first) and _stands_out(others[0]):
         first = others[0]
     return _trimmed(" ".join(line.text for line in first))
+
+
+def _may_be_answer(line: Line, bare: str) -> bool:
+    return bool(bare) and not line.heading and (line.set_off or not is_talk(bare.rstrip(":：")))
+
+
+def _ends_answer(line: Line, labelled: bool, before: str) -> bool:
+    """A remark does, and so does the prompt's own label after more than a title."""
+    if line.text.startswith("Sentence:"):
+        return len(before.split()) > 2 * _LABEL_WORDS
+    return not labelled and is_remark(line.text)
 
 
 def is_talk(text: str) -> bool:

@@ -38,7 +38,7 @@ ASIDE_LABEL = _cue(
 """Its line is no answer, though one may follow."""
 EXPLANATION_LABEL = _cue(
     r"(?:explanation|notes?|n\.b\.|reason(?:ing)?|rationale|justification|meaning|mapping|analysis"
-    r"|breakdown|interpretation|translation|why (?:it|this)[\w ]{0,25}|how it [\w ]{0,20}"
+    r"|breakdown|interpretation|translation|why(?=:)|why (?:it|this)[\w ]{0,25}|how it [\w ]{0,20}"
     r"|解释|说明|注)\s*(?:[:：?]|[-–—] |$)"
 )
 NEW_TURN = _cue(r"(?:user|human|question|q|instruction|system)\s*(?::|$)")

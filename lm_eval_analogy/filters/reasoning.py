@@ -22,7 +22,7 @@ def after_thinking(reply: str | None) -> str:
 
     A chat template may open the block in the prompt, so the reply may hold only its end.
     """
-    text, kept, start, inside = reply or "", [], 0, False
+    text, kept, start, inside = reply or "", list[str](), 0, False
     for marker in _MARKER.finditer(text):
         if not marker["opens"] and not inside:
             kept = []

@@ -9,10 +9,10 @@ import torch
 
 from lm_eval_analogy.decoding.devices import choose_device, free_memory
 from lm_eval_analogy.decoding.templates import (
-    TEMPLATE_DEFAULTS,
     end_tokens,
     hides_template,
     stated_end_tokens,
+    template_arguments,
 )
 from lm_eval_analogy.errors import ContextError, InputError
 from lm_eval_analogy.filters.reasoning import invites_reasoning, is_marker, opened_by
@@ -118,7 +118,7 @@ def adapt(
 def _further_end_tokens(lm: Any, model: Any, key: str) -> dict[str, list[int]]:
     if not getattr(lm.tokenizer, "chat_template", None) or hides_template(lm.tokenizer):
         return {}
-    ends = end_tokens(model, lm.tokenizer, TEMPLATE_DEFAULTS | lm.chat_template_args)
+    ends = end_tokens(model, lm.tokenizer, template_arguments(lm.tokenizer, lm.chat_template_args))
     return {} if ends == stated_end_tokens(model, lm.tokenizer) else {key: sorted(ends)}
 
 
@@ -192,12 +192,15 @@ def thinking_off(lm: Any) -> Iterator[None]:
     if not is_local(lm):
         yield
         return
-    before = lm.chat_template_args, lm.enable_thinking
-    lm.chat_template_args = TEMPLATE_DEFAULTS | lm.chat_template_args
-    if is_a(lm, "VLLM"):  # it passes this argument itself
-        del lm.chat_template_args["enable_thinking"]
-        lm.enable_thinking = bool(lm.enable_thinking)
-    try:
+    changes: dict[str, Any] = {}
+    arguments = template_arguments(lm.tokenizer, lm.chat_template_args)
+    if is_a(lm, "VLLM"):  # it passes these two arguments itself
+        del arguments["enable_thinking"]
+        changes["enable_thinking"] = bool(lm.enable_thinking)
+        if "chat_template" in arguments:
+            changes["hf_chat_template"] = arguments.pop("chat_template")
+    with ExitStack() as undo:
+        for name, value in (changes | {"chat_template_args": arguments}).items():
+            undo.callback(setattr, lm, name, getattr(lm, name))
+            setattr(lm, name, value)
         yield
-    finally:
-        lm.chat_template_args, lm.enable_thinking = before

@@ -13,10 +13,10 @@ from lm_eval_analogy.decoding.devices import choose_device
 from lm_eval_analogy.decoding.engine import Engine
 from lm_eval_analogy.decoding.layer_loop import divergence
 from lm_eval_analogy.decoding.templates import (
-    TEMPLATE_DEFAULTS,
     end_tokens,
     hides_template,
     load_tokenizer,
+    template_arguments,
 )
 from lm_eval_analogy.decoding.text import default_dtype
 from lm_eval_analogy.errors import InputError
@@ -69,7 +69,6 @@ class AnalogyHF(OurModel, HFLM):
         if (chosen := choose_device(device)) != (device or "cuda"):
             kwargs["parallelize"] = False
         kwargs.setdefault("dtype", default_dtype(on_cpu=chosen == "cpu"))
-        kwargs["chat_template_args"] = TEMPLATE_DEFAULTS | (kwargs.get("chat_template_args") or {})
         with evaluating(pretrained):
             try:
                 HFLM.__init__(
@@ -79,6 +78,7 @@ class AnalogyHF(OurModel, HFLM):
             except (OSError, TypeError, ValueError, AttributeError) as error:
                 raise InputError(f"Cannot load the model. Check --model_args. {error}") from error
             engine = Engine(self.model, *sizes, max_length=self._max_length)
+        self.chat_template_args = template_arguments(self.tokenizer, self.chat_template_args)
         if accelerator := getattr(self, "accelerator", None):
             # HFLM counts ranks only on several GPUs, and from 0 again on each machine.
             self._rank, self._world_size = accelerator.process_index, accelerator.num_processes
@@ -96,7 +96,7 @@ class AnalogyHF(OurModel, HFLM):
         name = self.config.name_or_path
         weights = [stamp(Path(str(path))) for path in (name, self.peft, self.delta) if path]
         shaping = {k: v for k, v in kwargs.items() if isinstance(v, str | int | float | dict)}
-        template = {k: v for k, v in kwargs["chat_template_args"].items() if not callable(v)}
+        template = template_arguments(None, kwargs.get("chat_template_args"))
         revision = getattr(self.config, "_commit_hash", None)
         return [
             name,

@@ -85,7 +85,7 @@ class StockContext(Context):
             limit, samples, groups = inner["limit_arg"], inner["samples"] or {}, inner["groups"]
             evaluation, named = inner["eval_results_acc"], outer and outer["model"]
             arguments = (outer and outer["model_args"]) or {}
-            tracker = outer and outer["evaluation_tracker"]
+            tracker: Any = outer and outer["evaluation_tracker"]
             path = Path(tracker.output_path) if tracker and tracker.output_path else None
             name = tracker.general_config_tracker.model_name if path else None
         if isinstance(arguments, str):

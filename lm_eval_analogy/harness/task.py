@@ -3,7 +3,6 @@
 import math
 from collections.abc import Callable, Mapping, Sequence
 from copy import deepcopy
-from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -197,7 +196,12 @@ class AnalogyTask(ConfigurableTask):
             partial(context.embed, run),
             self._follow_up(doc),
         )
-        return replace(request, arguments=(ctx, deepcopy(run.request)), job=self._job, brief=brief)
+        request.arguments, request.job, request.brief = (
+            (ctx, deepcopy(run.request)),
+            self._job,
+            brief,
+        )
+        return request
 
     def replies(self) -> dict[str, list[Reply]]:
         """This rank's, by source id. Its last source may have got extra ones as padding."""

@@ -12,7 +12,7 @@ from lm_eval_analogy.decoding.loop import Stop
 from lm_eval_analogy.decoding.sample import Sample
 from lm_eval_analogy.decoding.sampling import Sampler
 from lm_eval_analogy.decoding.steering import Steering
-from lm_eval_analogy.decoding.templates import TEMPLATE_DEFAULTS, end_tokens, load_tokenizer
+from lm_eval_analogy.decoding.templates import end_tokens, load_tokenizer, template_arguments
 from lm_eval_analogy.decoding.text import decode_text, default_dtype
 from lm_eval_analogy.errors import InputError
 from lm_eval_analogy.filters.reasoning import invites_reasoning, is_marker, opened_by
@@ -38,9 +38,10 @@ class LocalOracle(Oracle):
             raise InputError(f"Cannot load judge_pretrained={name}. {error}") from error
         if config.is_encoder_decoder or not self._tokenizer.chat_template:
             raise InputError(f"judge_pretrained={name} must be a decoder with a chat template.")
+        self._arguments = template_arguments(self._tokenizer)
         asked = self._tokenizer.apply_chat_template(
             [{"role": "user", "content": "?"}],
-            add_generation_prompt=True, tokenize=False, **TEMPLATE_DEFAULTS,
+            add_generation_prompt=True, tokenize=False, **self._arguments,
         )  # fmt: skip
         self._thinks = invites_reasoning(asked)
         self.context = getattr(config.get_text_config(), "max_position_embeddings", None)
@@ -67,7 +68,7 @@ class LocalOracle(Oracle):
         max_tokens += REASONING_TOKENS * self._thinks
         for key, messages in questions.items():
             ids = tokenizer.apply_chat_template(
-                messages, add_generation_prompt=True, return_dict=False, **TEMPLATE_DEFAULTS
+                messages, add_generation_prompt=True, return_dict=False, **self._arguments
             )
             if self._engine.fits(len(ids), max_tokens):
                 keys[Sample((tuple(ids),), key=0)] = key
@@ -76,7 +77,7 @@ class LocalOracle(Oracle):
         self._engine.decode(
             list(keys),
             Steering(Sampler(temperature=0)),
-            Stop(max_tokens, end_tokens(self._engine.model, tokenizer, TEMPLATE_DEFAULTS)),
+            Stop(max_tokens, end_tokens(self._engine.model, tokenizer, self._arguments)),
             lambda done: deliver({keys[s]: self._reply(s) for s in done}),
         )
 

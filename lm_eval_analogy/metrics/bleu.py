@@ -53,4 +53,5 @@ def bleu_parts(texts: Sequence[str]) -> Parts:
         _, nearest = min((abs(n - length), n) for n in lengths if n != length or lengths[n] > 1)
         bleu = BLEU.compute_bleu(correct, counts, length, nearest, "exp", effective_order=True)
         scores.append(bleu.score / 100)
-    return (1 - np.array(scores).clip(0, 1)) / len(scores)
+    parts: Parts = (1 - np.array(scores).clip(0, 1)) / len(scores)
+    return parts

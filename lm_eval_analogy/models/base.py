@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from typing import NoReturn
 
 from tqdm import tqdm
 
@@ -39,7 +40,9 @@ class Writer(ABC):
     def _sample(self, draws: Sequence[Draw], job: Job, deliver: Deliver[Draw, Reply]) -> None:
         """Make the draws, and deliver each reply as soon as it is complete."""
 
-    def write(self, families: list[Family], job: Job, progress: "tqdm[None]") -> list[list[Reply]]:
+    def write(
+        self, families: list[Family], job: Job, progress: "tqdm[NoReturn]"
+    ) -> list[list[Reply]]:
         """A family that asks for a plan is first answered once, without steering, and then each
         planned domain gets a draw of its own."""
         self._progress = progress

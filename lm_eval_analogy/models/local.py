@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from functools import partial
-from typing import Any
+from typing import Any, NoReturn
 
 from tqdm import tqdm
 
@@ -89,7 +89,9 @@ class LocalWriter(Writer):
             processor_maker(decoding.logits_processor, penalty),
         )
 
-    def write(self, families: list[Family], job: Job, progress: "tqdm[None]") -> list[list[Reply]]:
+    def write(
+        self, families: list[Family], job: Job, progress: "tqdm[NoReturn]"
+    ) -> list[list[Reply]]:
         self._steerings: dict[Job, Steering] = {}
         with ExitStack() as self._prepared:
             return super().write(families, job, progress)

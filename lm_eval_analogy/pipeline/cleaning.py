@@ -7,7 +7,7 @@ from lm_eval_analogy.filters.cues import ENDS_SENTENCE
 from lm_eval_analogy.filters.lists import extract_list
 from lm_eval_analogy.filters.reasoning import only_closes
 from lm_eval_analogy.pipeline.run import Run
-from lm_eval_analogy.records import Extraction, Reply
+from lm_eval_analogy.records import Extraction, Item, Reply
 
 
 def clean(run: Run) -> None:
@@ -24,6 +24,22 @@ def clean(run: Run) -> None:
         item.analogies = [text for found in item.extractions for text in found.analogies]
         if run.form == "listed":
             item.analogies = (item.analogies + [""] * run.k)[: run.k]
+    _note_details(run.items)
+
+
+def _note_details(items: Sequence[Item]) -> None:
+    """What the backend said about each reply goes into the samples, so that they can be rescored."""
+    replies = [reply for item in items for reply in item.replies]
+    counted = all(reply.truncated is not None for reply in replies)
+    steered, refused = any(r.steering for r in replies), any(r.refused for r in replies)
+    for item in items:
+        if counted:
+            item.analysis["tokens"] = [reply.tokens for reply in item.replies]
+            item.analysis["truncated"] = [reply.truncated for reply in item.replies]
+        if steered:
+            item.analysis["steering"] = [reply.steering or {} for reply in item.replies]
+        if refused:
+            item.analysis["refused"] = [bool(reply.refused) for reply in item.replies]
 
 
 def _unfinished_thoughts(replies: Sequence[Reply]) -> set[Reply]:

@@ -24,7 +24,7 @@ _FEW_REPLIES = (
     "model needs its chat template, a list or a plan needs a model that gives K items, and a "
     "refusal counts as empty"
 )
-_FEW_VERDICTS = "verdicts on {} are usable. Try the judge with `lm-eval-analogy check-judge`, and choose another"
+_FEW_VERDICTS = "verdicts on {} are usable. Try the judge with `lm-eval-analogy check-judge`"
 
 
 def judge(run: Run, tools: Tools) -> None:
@@ -44,7 +44,6 @@ def measure(run: Run, tools: Tools) -> None:
     vectors, rewording_cosine = _embedded(run, tools)
     has = _what_it_has(run)
     metrics = {name: metric for name, metric in run.metrics.items() if metric.needs in has}
-    steered = any(reply.steering for item in run.items for reply in item.replies)
     for item in run.items if tools.quiet else tqdm(run.items, desc="Scoring", delay=2):
         evidence = Evidence(item, vectors, rewording_cosine)
         for name, metric in metrics.items():
@@ -54,13 +53,6 @@ def measure(run: Run, tools: Tools) -> None:
             item.metrics[name] = None if value is None else float(value)
         if run.judged:
             item.analysis["good"] = evidence.good
-        if "counts" in has:
-            item.analysis["tokens"] = [reply.tokens for reply in item.replies]
-            item.analysis["truncated"] = [reply.truncated for reply in item.replies]
-        if steered:
-            item.analysis["steering"] = [reply.steering or {} for reply in item.replies]
-        if any(reply.refused for reply in item.replies):
-            item.analysis["refused"] = [bool(reply.refused) for reply in item.replies]
 
 
 def _what_it_has(run: Run) -> set[Need]:
@@ -70,21 +62,24 @@ def _what_it_has(run: Run) -> set[Need]:
         "recall": run.form == "recall",
         "analogies": run.form != "recall",
         "verdicts": run.judged,
-        "counts": all(reply.truncated is not None for reply in replies),
+        "counts": "truncated" in run.items[0].analysis,
         "gate": any("gate_position" in (reply.steering or ()) for reply in replies),
     }
     return {need for need, present in has.items() if present}
 
 
 def _embedded(run: Run, tools: Tools) -> tuple[Callable[[Sequence[str]], Embeddings], float]:
-    """Embeds all the run's texts in one batch. Returns their lookup, and the rewording cosine."""
+    """Embeds all the run's texts at once. Returns their lookup, and the rewording cosine."""
     if not (run.scoring and run.scoring.embedding_model):
         return lambda texts: np.zeros((len(texts), 1), np.float32), 1.0
     embedder = tools.embedder(run.scoring.embedding_model)
     analogies = [text for item in run.items for text in item.analogies if text]
     others = [t for i in run.items if i.verdicts for t in (i.source, *i.verdicts.target_domains)]
     rows = {text: n for n, text in enumerate(dict.fromkeys([*analogies, *filter(None, others)]))}
-    table = embedder(list(rows), tools.quiet)
+    # In two batches, so that a judge does not move the other figures, even by rounding.
+    own = len(set(analogies))
+    batches = filter(None, (list(rows)[:own], list(rows)[own:]))
+    table = np.concatenate([embedder(batch, tools.quiet) for batch in batches] or [embedder([])])
     cut, limit = embedder.cuts(analogies)
     if cut:
         run.facts["cut_by_embedder"] = cut

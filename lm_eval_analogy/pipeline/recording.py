@@ -50,7 +50,8 @@ def metadata_of(run: Run) -> dict[str, Any]:
 
 
 def figures_of(run: Run) -> dict[str, float | str]:
-    figures = run.figures if run.scored else {"bypass": 999, "bypass_stderr": "N/A"}
+    unscored: dict[str, float | str] = {"bypass": 999, "bypass_stderr": "N/A"}
+    figures = run.figures if run.scored else unscored
     return {f"{name},{FILTER}": value for name, value in figures.items()}
 
 

@@ -24,7 +24,7 @@ def test_ranks_ties_and_rows_that_are_not_ranked():
     fabricate("in", "good", d_total=0.5)
     fabricate("in", "twin", d_total=0.5)
     fabricate("in", "gibberish", d_total=0.95, quality=3.9, good_domains=1)
-    fabricate("in", "silent", d_total=0.8, valid_rate=0.89)
+    fabricate("in", "silent", d_total=0.8, valid_rate=0.89, good_domains=5)
     fabricate("in", "unlogged", d_total=0.7).unlink()
     (board,) = boards()
     first, second, *rest = standings(board)

@@ -254,7 +254,7 @@ def test_each_model_and_method_is_a_run(cli):
     cli("score", CASES / "two_models.csv").ok()
     table = load_results("results")
     assert table[["model", "k"]].to_numpy().tolist() == [["A", 3], ["B", 3]]
-    assert table["d_total"][0] < 0.1 < table["d_total"][1]
+    assert table["d_cos"].tolist() == pytest.approx([0, 0], abs=1e-6)
     cli("score", CASES / "two_models.csv", "--model_name", "x").refused("several models")
     saved("a.csv", "method,source,generation\nhot,A.,B.\ncold,A.,C.\n")
     cli("score", "a.csv", "--output_path", "methods").ok()

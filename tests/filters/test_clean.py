@@ -105,6 +105,7 @@ def test_sentences_come_back_from_random_lists(sources):
         "### {n}. Topic\n{}\n",
         "{n}) {}\n   - Why: it fits.",
     ]
+    sources = [text for text in sources if not text.startswith("The analogy is")]  # MUNCH has one
     for start in range(0, len(sources) - 4, 5):
         texts, form = sources[start : start + 5], rng.choice(forms)
         items = "\n".join(form.format(text, n=n) for n, text in enumerate(texts, 1))

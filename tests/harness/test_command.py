@@ -158,7 +158,7 @@ def test_plain_prompts_by_choice_or_for_want_of_a_template(run_tiny, tiny, tmp_p
         ({"gen": "g2_theta=0.3", "task": "analogy_starter_listed"}, ["listed", "G2"]),
         ({"gen": "logits_processor=nowhere.Thing"}, ["nowhere"]),
         ({"gen": "max_gen_toks=1020"}, ["context of 1024", "max_gen_toks"]),
-        ({"gen": "max_gen_toks=300,g2_theta=0.3"}, ["context of 1024"]),
+        ({"gen": "max_gen_toks=400,g2_theta=0.3"}, ["context of 1024"]),
         ({"gen": "max_gen_toks=1020", "model": "hf"}, ["context of 1024"]),
         ({"meta": "K=3"}, ["Did you mean k?"]),
         ({"meta": "k=0"}, ["k:"]),

@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+from pathlib import Path
 from types import SimpleNamespace
 
 import lm_eval
@@ -67,6 +68,7 @@ def test_the_stock_command_runs_our_model_given_a_yaml_path(tiny, run_tiny):
 )
 def test_stock_hf_refuses_to_steer_even_after_our_model_ran(run_tiny, tiny, setting):
     lm_eval.api.registry.get_model("analogy-hf")(str(tiny))
+    Path("a.py").write_text("class B: ...")
     run_tiny(model="hf", gen=setting).refused("cannot honour", setting.split("=")[0], "analogy-hf")
 
 

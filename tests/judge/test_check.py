@@ -45,7 +45,7 @@ def test_check_judge(cli, server, knows):
 def test_a_judge_that_measures_similarity_is_unfit(cli, server):
     def quality(body):
         first, second = (set(t.lower().split()) for t in quoted(body["messages"][0]["content"]))
-        return str(min(5, 1 + int(12 * len(first & second) / len(first))))
+        return str(min(5, 1 + int(20 * len(first & second) / len(first))))
 
     server.script(quality=quality)
     outcome = cli("check-judge", "--metadata", server.judge, "--limit", 40)

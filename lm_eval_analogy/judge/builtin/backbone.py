@@ -10,7 +10,7 @@ from huggingface_hub import try_to_load_from_cache
 from safetensors import safe_open
 from torch import nn
 from transformers import AutoConfig, AutoModel, PreTrainedModel
-from transformers.utils import cached_file
+from transformers.utils.hub import cached_file
 
 from lm_eval_analogy.decoding.int8 import Int8Linear, exact_bits
 from lm_eval_analogy.decoding.onednn import release_freed_memory
@@ -52,7 +52,8 @@ def load_backbone(
             module.register_forward_hook(lambda module, args, output: output.to(dtype))
         else:
             module.weight = nn.Parameter(weight.to(device, dtype), requires_grad=False)
-    return model.eval()
+    model.eval()
+    return model
 
 
 def weight_files(name: str, revision: str | None, layers: int) -> dict[str, str]:
