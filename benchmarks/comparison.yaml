@@ -5,3 +5,4 @@ models:
 presets: [listed, planned, entropy_gate, g2, base, logic, diverse, top_k, top_p, min_p, top_n_sigma]
 datasets: [analobench]
 limit: 50
+metadata: {judge: none}

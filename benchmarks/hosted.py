@@ -15,7 +15,7 @@ from lm_eval.models.openai_completions import LocalChatCompletion
 from benchmarks.common import header, row, timed
 from lm_eval_analogy.harness.api import AnalogyAPI
 from lm_eval_analogy.harness.catalogue import task_manager
-from lm_eval_analogy.judge.judge import Judge
+from lm_eval_analogy.judge.choice import make_judge
 from lm_eval_analogy.settings import TaskSettings
 from tests.scripted import ScriptedServer
 
@@ -53,7 +53,7 @@ def generation(lm, sources):
     results = simple_evaluate(
         model=lm,
         tasks=[TASK],
-        task_manager=task_manager(),
+        task_manager=task_manager({}),
         limit=sources,
         apply_chat_template=True,
         predict_only=True,
@@ -84,8 +84,8 @@ def measure(url, sources):
     few = generation(seeded, 5)[0]  # it sends one request at a time
     report("local-chat-completions, a seed for each", 50, few, ours * 5 / len(samples))
 
-    judge = Judge(
-        TaskSettings(judge_model="judge", judge_base_url=url, judge_concurrency=CONCURRENCY)
+    judge = make_judge(
+        TaskSettings(judge_model="judge", judge_base_url=url, judge_concurrency=CONCURRENCY), None
     )
     texts = (
         [sample["doc"]["source"] for sample in samples],

@@ -36,6 +36,7 @@ def command(kind, sources, *flags):
         whole, peak, output = run_python(
             *("-m", "benchmarks.phase", kind, "run", "--tasks", TASK, "--limit", sources),
             *("--model_args", f"pretrained={SMOL},dtype=float32", "--device", "cpu"),
+            *("--metadata", "judge=none"),
             *("--apply_chat_template", "--log_samples", "--output_path", folder, *flags),
             ANALOGY_CACHE_DIR=folder,
         )
@@ -98,7 +99,7 @@ def main():
     args = parser.parse_args()
 
     tokenizer = AutoTokenizer.from_pretrained(SMOL)
-    task = task_manager().load([TASK])["tasks"][TASK]
+    task = task_manager({}).load([TASK])["tasks"][TASK]
     prompts = [
         tokenizer.apply_chat_template(
             [{"role": "user", "content": task.doc_to_text(doc)}],

@@ -8,16 +8,14 @@ from pathlib import Path
 from statistics import fmean
 
 import sacrebleu
-from lm_eval_analogy.tasks.scoring import Item, score_analogies
 from sentence_transformers import SentenceTransformer
 
 from benchmarks.common import header, row, timed
+from lm_eval_analogy import Scorer
 from lm_eval_analogy.data.generations import read_generations
-from lm_eval_analogy.encoders.embedder import load_embedder
-from lm_eval_analogy.filters.clean import clean
+from lm_eval_analogy.encoders.language import ENGLISH_EMBEDDER
 from lm_eval_analogy.metrics.ead import d_ead
 from lm_eval_analogy.metrics.semantic import d_cos
-from lm_eval_analogy.settings import TaskSettings
 
 
 def obvious(model, rows):
@@ -39,18 +37,16 @@ def obvious(model, rows):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("files", type=Path, nargs="+")
-    items = [
-        Item({"source": source}, replies, list(map(clean, replies)))
-        for file in parser.parse_args().files
-        for source, replies in read_generations(file).replies.items()
-    ]
-    name = TaskSettings().embedding_model
-    embed, model = load_embedder(name, "cpu"), SentenceTransformer(name, device="cpu")
-    ours, _ = timed(lambda: score_analogies(items, embed, None))
-    slow, expected = timed(lambda: obvious(model, [item.cleaned for item in items]))
-    assert abs(fmean(item.metrics["d_total"] for item in items) - expected) < 1e-5
+    parts = [part for file in parser.parse_args().files for part in read_generations(file)]
+    sources, replies = zip(*(pair for part in parts for pair in part.replies.items()), strict=True)
+    scorer = Scorer(judge="none", device="cpu")
+    scorer(sources[:1], replies[:1])
+    model = SentenceTransformer(ENGLISH_EMBEDDER, device="cpu")
+    ours, sets = timed(lambda: scorer(sources, replies))
+    slow, expected = timed(lambda: obvious(model, [scored.analogies for scored in sets]))
+    assert abs(fmean(scored.figures["d_total"] for scored in sets) - expected) < 1e-5
     header("sources", "ours s", "obvious s", "obvious / ours")
-    row(len(items), ours, slow, slow / ours)
+    row(len(sets), ours, slow, slow / ours)
 
 
 if __name__ == "__main__":

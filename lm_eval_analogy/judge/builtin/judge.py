@@ -63,7 +63,7 @@ class BuiltinJudge(Judge):
         with random_state_kept():
             return Features(self._spec, device, self._precision or default_precision(device))
 
-    def _read(self, pairs: Sequence[Pair]) -> list[dict[str, Any]]:
+    def read(self, pairs: Sequence[Pair]) -> list[dict[str, Any]]:
         """Each pair's `score`, `domain` and `source_domain`."""
 
         def ask(new: dict[str, Pair], deliver: Deliver[str, dict[str, Any]]) -> None:
@@ -86,7 +86,7 @@ class BuiltinJudge(Judge):
         return [found[key] for key in keys]
 
     def scores(self, pairs: Sequence[Pair]) -> list[float]:
-        return [answer["score"] for answer in self._read(pairs)]
+        return [answer["score"] for answer in self.read(pairs)]
 
     def clusters(self, sets: Sequence[Sequence[str]], k: int) -> list[list[list[int]] | None]:
         return [verdicts.clusters for verdicts in self.verdicts([_NO_SOURCE] * len(sets), sets)]
@@ -96,7 +96,7 @@ class BuiltinJudge(Judge):
     ) -> list[Verdicts]:
         rows = [[(s, a) for a in texts] for s, texts in zip(sources, analogies, strict=True)]
         pairs = [pair for row in rows for pair in row if pair[1]]
-        answers = dict(zip(pairs, self._read(pairs), strict=True))
+        answers = dict(zip(pairs, self.read(pairs), strict=True))
         verdicts = []
         for row in rows:
             scores, own, source = (
