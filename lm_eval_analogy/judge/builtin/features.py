@@ -2,9 +2,10 @@
 
 from collections.abc import Iterator, Sequence
 from itertools import groupby
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
+from torch.nn.functional import normalize
 from transformers import AutoTokenizer
 
 from lm_eval_analogy.decoding.reading import Reader
@@ -13,8 +14,25 @@ from lm_eval_analogy.judge.builtin.backbone import load_backbone
 from lm_eval_analogy.judge.builtin.spec import Spec
 from lm_eval_analogy.judge.judge import Pair
 
-VIEWS = ("verdict", "end", "candidate", "source")
-"""The state at the last token and at the first after the candidate, and each text's mean state."""
+VIEWS = ("verdict", "end", "candidate", "new", "source")
+"""The state at the last token and at the first after the candidate, and the mean states of the
+candidate, of its tokens that the source lacks, and of the source."""
+
+
+class States(NamedTuple):
+    views: torch.Tensor
+    """[pairs, views, layers, width]"""
+    likeness: torch.Tensor
+    """[pairs, measures]: how closely the two texts' tokens match."""
+
+
+def _likeness(source: torch.Tensor, candidate: torch.Tensor, new: torch.Tensor) -> torch.Tensor:
+    """For each layer, how well each text's tokens are matched in the other. Then their counts."""
+    cosines = normalize(candidate, dim=-1) @ normalize(source, dim=-1).mT
+    matches = (cosines.amax(2), cosines.amax(1))
+    counts = torch.tensor([source.shape[1], candidate.shape[1]]).log()
+    summaries = [how(best, 1) for best in matches for how in (torch.mean, torch.amin)]
+    return torch.cat([*summaries, matches[0][:, -4:].mean(1), counts, new.float().mean()[None]])
 
 
 class Features:
@@ -40,26 +58,23 @@ class Features:
         return tokens if len(tokens) <= 2 * half else tokens[:half] + tokens[-half:]
 
     @torch.inference_mode()
-    def __call__(
-        self, pairs: Sequence[Pair], pass_tokens: int | None = None
-    ) -> Iterator[torch.Tensor]:
-        """[pairs, views, layers, width], a few pairs at a time. Neighbours share their source."""
-        trees = [
-            (
-                self._text(source) + self._middle,
-                [self._text(text) + self._ending for _, text in group],
-            )
+    def __call__(self, pairs: Sequence[Pair]) -> Iterator[States]:
+        """A few pairs at a time, in order. Neighbours with one source share its computation."""
+        texts = [
+            (self._text(source), [self._text(text) for _, text in group])
             for source, group in groupby(pairs, lambda pair: pair[0])
         ]
-        middle, ending = len(self._middle), len(self._ending)
-        for batch in self._reader.read(trees, pass_tokens):
-            views = (
-                (
-                    leaf[:, -1],
-                    leaf[:, -ending],
-                    leaf[:, :-ending].mean(1),
-                    stem[:, :-middle].mean(1),
-                )
-                for stem, leaf in batch
-            )
-            yield torch.stack([torch.stack(of_pair) for of_pair in views])
+        trees = [(s + self._middle, [text + self._ending for text in of]) for s, of in texts]
+        tokens = ((source, text) for source, of_source in texts for text in of_source)
+        for batch in self._reader.read(trees):
+            rows = [self._states(*next(tokens), stem, leaf) for stem, leaf in batch]
+            yield States(*map(torch.stack, zip(*rows, strict=True)))
+
+    def _states(
+        self, source: Tokens, candidate: Tokens, stem: torch.Tensor, leaf: torch.Tensor
+    ) -> tuple[torch.Tensor, torch.Tensor]:
+        of_source, own = stem[:, : len(source)], leaf[:, : len(candidate)]
+        new = torch.tensor([token not in source for token in candidate])
+        means = (states.mean(1) for states in (own, own[:, new] if new.any() else own, of_source))
+        views = torch.stack([leaf[:, -1], leaf[:, len(candidate)], *means])
+        return views, _likeness(of_source, own, new)
