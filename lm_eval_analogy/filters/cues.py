@@ -29,7 +29,7 @@ _ANSWER = (
 )
 
 ENDS_SENTENCE = re.compile(r"""[.!?…。！？]["'”’»」)*]*$""")
-ANSWER_LABEL = _cue(rf"(?:{_ANSWER})(?: ?\([^()]{{0,40}}\))?(?: ?[:：]| [-–—] |$)\s*")
+ANSWER_LABEL = _cue(rf"(?:{_ANSWER})(?: ?\([^()]{{0,40}}\))?(?:(?: is| [cw]ould be)? ?[:：]| [-–—] |$)\s*")
 """What follows it is the answer."""
 ASIDE_LABEL = _cue(
     r"(?:(?:original|source|given|input)(?: sentence)?|(?:source |target |new )?domain|topic|theme"
@@ -103,6 +103,7 @@ REFUSES = _cue(
     r"|i(?: (?:can ?not|can't|won't|will not|do not|don't)|(?:'m| am) (?:not|unable))"
     r"(?: \w+){0,3}? (?:generat|creat|writ|provid|produc|giv|mak|offer|help|assist|come up)\w*"
     r"[^.!?]{0,60}?\b(?:analog\w+|sentences?|content|request|response|material)\b"
+    r"|no (?:analogous sentence|analogy) (?:can|could) be (?:generated|made|given|provided)\.?$"
     r"|(?:that|this|your) request (?:violates|goes against|is against|is not something))"
     r"|(?:很|非常)?(?:抱歉|对不起)[，,。]?\s*(?:但是?)?我(?:无法|不能)(?:帮|协助|提供|满足|回答|完成|生成)"
     r"|申し訳(?:ありません|ございません)が.{0,30}(?:お手伝い|お答え|対応|お応え)(?:すること[はが])?でき"

@@ -60,6 +60,9 @@ def sources(request):
         ('"He said "go" twice."', 'He said "go" twice.'),
         ('"Cat" is to "kitten"', '"Cat" is to "kitten"'),
         ("“Cat” is to “kitten”", "“Cat” is to “kitten”"),
+        ("The answer is: A cat.", "A cat."),
+        ('Domain-agnostic sentence: "A cat."', "A cat."),
+        ("No analogous sentence can be generated.", ""),
         ("Answers vary.", "Answers vary."),
     ],
 )
