@@ -72,10 +72,21 @@ def report(folder):
 def score(folder):
     for sources in (5, 3400):
         file = generations(folder / "generations.jsonl", sources)
-        command("`score`", f"{sources:,} x 10", "score", file, "--output_path", folder, "--metadata", "judge=none")
+        command(
+            "`score`",
+            f"{sources:,} x 10",
+            "score",
+            file,
+            "--output_path",
+            folder,
+            "--metadata",
+            "judge=none",
+        )
     rows = f"rows = [json.loads(line) for line in open({str(file)!r})][:5]"
     call(
-        "`analogy.score`", "5 x 10", f"{rows}; analogy.score(*zip(*(row.values() for row in rows)), judge='none')"
+        "`analogy.score`",
+        "5 x 10",
+        f"{rows}; analogy.score(*zip(*(row.values() for row in rows)), judge='none')",
     )
 
 

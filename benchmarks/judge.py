@@ -38,11 +38,16 @@ def main():
         "same good or not", "same whole score", "same domain",
     )  # fmt: skip
     first = None
-    for precision, alone in [*((name, False) for name in args.precisions), (args.precisions[0], True)]:
+    for precision, alone in [
+        *((name, False) for name in args.precisions),
+        (args.precisions[0], True),
+    ]:
         code = f"from benchmarks.judge import *; judge_sets({precision!r}, {args.sets}, {alone})"
         _, peak, output = run_python("-c", code)
         loading, rate, answers = json.loads(output.splitlines()[0])
-        scores, domains = (np.array([answer[key] for answer in answers]) for key in ("score", "domain"))
+        scores, domains = (
+            np.array([answer[key] for answer in answers]) for key in ("score", "domain")
+        )
         first = first or (scores, domains)
         same = (
             (scores >= GOOD_SCORE) == (first[0] >= GOOD_SCORE),

@@ -27,7 +27,7 @@ def write_judge(folder, tokenizer):
             domains=("food", "sea", "music", "law"),
             download_gb=0.05,
         )
-        heads = Heads(torch.Size([len(VIEWS), 2, 128]), 8, len(spec.domains))
+        heads = Heads(torch.Size([len(VIEWS), 2, 128]), 13, 8, len(spec.domains))
     model.save_pretrained(folder, max_shard_size="10MB")
     AutoTokenizer.from_pretrained(tokenizer).save_pretrained(folder)
     heads.save(folder / "heads.safetensors", spec)

@@ -46,7 +46,9 @@ def _scores(examples: Sequence[Example], verdicts: dict[Pair, Verdict]) -> None:
             "AUC": roc_auc_score(part["score"] >= 4, part["judged"]) if mixed else np.nan,
             "same domain": part["same_domain"].mean(),
             "labelled twice": len(twice),
-            "labellers' Spearman": twice["score"].corr(twice["second_score"].astype(float), "spearman"),
+            "labellers' Spearman": twice["score"].corr(
+                twice["second_score"].astype(float), "spearman"
+            ),
             "labellers' domain": (twice["domain"] == twice["second_domain"]).mean(),
         }
     print(pd.DataFrame(rows).T.round(3).to_string(), end="\n\n")
@@ -59,7 +61,9 @@ def _sets(split: str, examples: Sequence[Example], verdicts: dict[Pair, Verdict]
     for found in read_sets(split):
         source, texts = found["source"], [text for text in found["texts"] if text]
         scores, domains, _ = zip(*(verdicts[source, text] for text in texts), strict=True)
-        item = Item({"source": source}, analogies=texts, verdicts=Verdicts(list(scores), [], [], None))
+        item = Item(
+            {"source": source}, analogies=texts, verdicts=Verdicts(list(scores), [], [], None)
+        )
         good = Evidence(item, embed, embed.rewording_cosine).good
         labelled = [labels[source, text] >= 4 for text in texts]
         rows.append(

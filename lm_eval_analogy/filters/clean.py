@@ -18,6 +18,7 @@ _RESTATES = re.compile(
     r"(?:is|can be|could be|would be) (?:analogous|similar|akin|compared|likened) to:? "
     r"(?:the (?:sentence|phrase|statement|saying):? )?(?=[\"“])"
     r"""|(?:[\w-]+ ){1,3}sentence: (?=["“])"""
+    r"""|an? (?:\w+ )?sentence (?:that is )?analogous to [\w ]{1,30} (?:is|[cw]ould be),? (?=["“])"""
     r"""|an? (?:\w+ ){0,2}(?:analogy|sentence)(?: [^"“.]{0,40}["“][^"“”]{1,2000}["”],?)?"""
     r""" (?:is|could be|would be|might be),? (?=["“])""",
     re.IGNORECASE,

@@ -29,7 +29,9 @@ _ANSWER = (
 )
 
 ENDS_SENTENCE = re.compile(r"""[.!?…。！？]["'”’»」)*]*$""")
-ANSWER_LABEL = _cue(rf"(?:{_ANSWER})(?: ?\([^()]{{0,40}}\))?(?:(?: is| [cw]ould be)? ?[:：]| [-–—] |$)\s*")
+ANSWER_LABEL = _cue(
+    rf"(?:{_ANSWER})(?: ?\([^()]{{0,40}}\))?(?:(?: is| [cw]ould be)? ?[:：]| [-–—] |$)\s*"
+)
 """What follows it is the answer."""
 ASIDE_LABEL = _cue(
     r"(?:(?:original|source|given|input)(?: sentence)?|(?:source |target |new )?domain|topic|theme"

@@ -20,9 +20,9 @@ SENTENCES = load_sources("starter")
 PAIRS = [(source, text) for source in SENTENCES[:3] for text in SENTENCES[3:9]]
 
 
-def states(pairs, precision="float32", **options):
+def states(pairs, precision="float32"):
     read = features.Features(spec.read_spec(), torch.device("cpu"), precision)
-    return torch.cat(list(read(pairs, **options)))
+    return torch.cat([found.views for found in read(pairs)])
 
 
 def test_the_states_are_those_of_a_plain_forward_pass():
@@ -36,7 +36,9 @@ def test_the_states_are_those_of_a_plain_forward_pass():
         _, own, _, candidate, ending = torch.cat(hidden.hidden_states[1:3]).split(
             list(map(len, tokens)), 1
         )
-        expected = torch.stack([ending[:, -1], ending[:, 0], candidate.mean(1), own.mean(1)])
+        new = candidate[:, [token not in tokens[1] for token in tokens[3]]]
+        means = (part.mean(1) for part in (candidate, new, own))
+        expected = torch.stack([ending[:, -1], ending[:, 0], *means])
         torch.testing.assert_close(found, expected, atol=1e-4, rtol=0)
 
 
