@@ -28,6 +28,7 @@ def write_judge(folder, tokenizer):
             download_gb=0.05,
         )
         heads = Heads(torch.Size([len(VIEWS), 2, 128]), 13, 8, len(spec.domains))
+        heads.domains.normal_()
     model.save_pretrained(folder, max_shard_size="10MB")
     AutoTokenizer.from_pretrained(tokenizer).save_pretrained(folder)
     heads.save(folder / "heads.safetensors", spec)

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import torch
-from torch.nn.functional import nll_loss
+from torch.nn.functional import cross_entropy
 from tqdm import trange
 
 from lm_eval_analogy.judge.builtin.features import States
@@ -18,10 +18,10 @@ _BATCH = 128
 @dataclass(frozen=True)
 class Settings:
     hidden: int = 128
-    epochs: int = 12
-    rate: float = 0.01
-    decay: float = 0.1
-    dropped: float = 0.3
+    epochs: int = 8
+    rate: float = 0.02
+    decay: float = 0.3
+    dropped: float = 0.5
     """The share of the inputs that each step hides."""
     real_weight: float = 2.0
     """Of a small model's output, against a written candidate."""
@@ -39,14 +39,30 @@ def fit(examples: Sequence[Example], states: States, settings: Settings = Settin
     )
     sample = states.views[::3].float()
     heads.mean, heads.scale = sample.mean(0).half().float(), sample.std(0).half().float()
-    parts = [heads.inputs(views) for views in states.views.split(256)]
-    inputs = {name: torch.cat([part[name] for part in parts]) for name in parts[0]}
-    del parts, sample
-    grades = torch.tensor([_grade(example) - 1 for example in examples])
-    domains = torch.tensor([SPEC.domains.index(example.domain) for example in examples])
-    sources = torch.tensor([SPEC.domains.index(example.source_domain) for example in examples])
-    weights = torch.tensor([settings.real_weight if e.is_real else 1.0 for e in examples])
+    _fit_domains(heads, examples, states)
+    _fit_grades(heads, examples, states, settings)
+    return heads.eval()
 
+
+def _fit_domains(heads: Heads, examples: Sequence[Example], states: States) -> None:
+    """Ridge regression, on every candidate and on each source once."""
+    sources = list({example.source: n for n, example in enumerate(examples)}.values())
+    x = torch.cat(
+        [heads.topics(states.views, "candidate"), heads.topics(states.views[sources], "source")]
+    )
+    names = [example.domain for example in examples] + [examples[n].source_domain for n in sources]
+    y = torch.eye(len(SPEC.domains))[[SPEC.domains.index(name) for name in names]]
+    heads.domains = torch.linalg.solve(
+        x.T @ x + torch.eye(x.shape[1]), x.T @ (y - y.mean(0))
+    ).contiguous()
+
+
+def _fit_grades(
+    heads: Heads, examples: Sequence[Example], states: States, settings: Settings
+) -> None:
+    inputs = torch.cat([heads.inputs(views) for views in states.views.split(256)])
+    grades = torch.tensor([_grade(example) - 1 for example in examples])
+    weights = torch.tensor([settings.real_weight if e.is_real else 1.0 for e in examples])
     optimizer = torch.optim.AdamW(heads.parameters(), weight_decay=settings.decay, fused=True)
     steps = len(examples) // _BATCH
     schedule = torch.optim.lr_scheduler.OneCycleLR(
@@ -54,18 +70,11 @@ def fit(examples: Sequence[Example], states: States, settings: Settings = Settin
     )
     for _ in trange(settings.epochs, desc="Fitting"):
         for rows in torch.randperm(len(examples))[: steps * _BATCH].view(steps, _BATCH):
-            batch = {
-                name: x[rows] * torch.dropout(torch.ones(x.shape[1]), settings.dropped, True)
-                for name, x in inputs.items()
-            }
-            graded, own, source = heads(batch, states.likeness[rows])
-            error = graded @ torch.arange(5.0) - grades[rows]
-            of_grade = nll_loss((graded + 1e-9).log(), grades[rows], reduction="none") + error**2
-            loss = (of_grade * weights[rows]).mean()
-            loss += nll_loss((own + 1e-9).log(), domains[rows])
-            loss += 0.3 * nll_loss((source + 1e-9).log(), sources[rows])
+            kept = torch.dropout(torch.ones(inputs.shape[1]), settings.dropped, True)
+            logits = heads(inputs[rows] * kept, states.likeness[rows])
+            error = logits.softmax(1) @ torch.arange(5.0) - grades[rows]
+            losses = cross_entropy(logits, grades[rows], reduction="none") + error**2
             optimizer.zero_grad()
-            loss.backward()
+            (losses * weights[rows]).mean().backward()
             optimizer.step()
             schedule.step()
-    return heads.eval()

@@ -36,9 +36,7 @@ def test_the_states_are_those_of_a_plain_forward_pass():
         _, own, _, candidate, ending = torch.cat(hidden.hidden_states[1:3]).split(
             list(map(len, tokens)), 1
         )
-        new = candidate[:, [token not in tokens[1] for token in tokens[3]]]
-        means = (part.mean(1) for part in (candidate, new, own))
-        expected = torch.stack([ending[:, -1], ending[:, 0], *means])
+        expected = torch.stack([ending[:, -1], ending[:, 0], candidate.mean(1), own.mean(1)])
         torch.testing.assert_close(found, expected, atol=1e-4, rtol=0)
 
 

@@ -163,7 +163,7 @@ def test_the_shipped_configs(cli):
         f"\n{5 * (19 * 3 + 8) + 5 * (3 * 3 + 8)} cells"
         in cli("sweep", "paper", "--dry_run").ok().text
     )
-    assert "\n8 cells" in cli("sweep", "demo", "--dry_run").ok().text
+    assert "\n5 cells" in cli("sweep", "demo", "--dry_run").ok().text
 
 
 def test_nothing_stale_is_served_after_the_folder_is_deleted(cli, config, server, cells_run):

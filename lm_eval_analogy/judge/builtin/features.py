@@ -14,9 +14,8 @@ from lm_eval_analogy.judge.builtin.backbone import load_backbone
 from lm_eval_analogy.judge.builtin.spec import Spec
 from lm_eval_analogy.judge.judge import Pair
 
-VIEWS = ("verdict", "end", "candidate", "new", "source")
-"""The state at the last token and at the first after the candidate, and the mean states of the
-candidate, of its tokens that the source lacks, and of the source."""
+VIEWS = ("verdict", "end", "candidate", "source")
+"""The state at the last token and at the first after the candidate, and each text's mean state."""
 
 
 class States(NamedTuple):
@@ -27,7 +26,8 @@ class States(NamedTuple):
 
 
 def _likeness(source: torch.Tensor, candidate: torch.Tensor, new: torch.Tensor) -> torch.Tensor:
-    """For each layer, how well each text's tokens are matched in the other. Then their counts."""
+    """For each layer, how well each text's tokens are matched in the other. Then the texts'
+    lengths, and the share of the candidate's tokens that are `new`."""
     cosines = normalize(candidate, dim=-1) @ normalize(source, dim=-1).mT
     matches = (cosines.amax(2), cosines.amax(1))
     counts = torch.tensor([source.shape[1], candidate.shape[1]]).log()
@@ -75,6 +75,5 @@ class Features:
     ) -> tuple[torch.Tensor, torch.Tensor]:
         of_source, own = stem[:, : len(source)], leaf[:, : len(candidate)]
         new = torch.tensor([token not in source for token in candidate])
-        means = (states.mean(1) for states in (own, own[:, new] if new.any() else own, of_source))
-        views = torch.stack([leaf[:, -1], leaf[:, len(candidate)], *means])
+        views = torch.stack([leaf[:, -1], leaf[:, len(candidate)], own.mean(1), of_source.mean(1)])
         return views, _likeness(of_source, own, new)

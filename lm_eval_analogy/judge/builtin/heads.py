@@ -10,69 +10,59 @@ from torch import nn
 from lm_eval_analogy.judge.builtin.features import VIEWS, States
 from lm_eval_analogy.judge.builtin.spec import Spec
 
-_UPPER, _ENDS = [-2, -1], [0, -1]
-READS = {
-    "quality": {"verdict": _UPPER, "end": _UPPER, "candidate": _UPPER, "source": [-1]},
-    "domain": {"candidate": _ENDS, "new": _ENDS},
-    "source_domain": {"source": _ENDS},
-}
-"""The views that each head reads, and at which of the layers."""
+_QUALITY_READS = {"verdict": [-2, -1], "end": [-2, -1], "candidate": [-2, -1], "source": [-1]}
+"""The views from which the score is drawn, and at which of the layers."""
+_PULL = 0.5
+"""How strongly a candidate that is much like its source is drawn to the source's domain."""
 
 
 class Heads(nn.Module):
-    """Quality is a network with one hidden layer. A candidate's domain is a linear head's, mixed
-    with its source's as far as the network finds that the candidate stays with the source."""
+    """A network with one hidden layer gives the score, and a linear head any text's domain."""
 
     mean: torch.Tensor
     scale: torch.Tensor
+    domains: torch.Tensor
 
     def __init__(self, shape: torch.Size, measures: int, hidden: int, domains: int) -> None:
         """`shape` is that of one pair's views, and `measures` the length of its likeness."""
         super().__init__()
         self.register_buffer("mean", torch.zeros(shape))
         self.register_buffer("scale", torch.ones(shape))
-        sizes = {name: shape[-1] * sum(map(len, read.values())) for name, read in READS.items()}
+        self.register_buffer("domains", torch.zeros(shape[-1], domains))
         self.likeness = nn.Sequential(nn.BatchNorm1d(measures), nn.Linear(measures, hidden))
-        self.hidden = nn.Linear(sizes["quality"], hidden)
-        self.grades, self.stays = nn.Linear(hidden, 5), nn.Linear(hidden, 1)
-        self.domain = nn.Linear(sizes["domain"], domains)
-        self.source_domain = nn.Linear(sizes["source_domain"], domains)
+        self.hidden = nn.Linear(shape[-1] * sum(map(len, _QUALITY_READS.values())), hidden)
+        self.grades = nn.Sequential(nn.GELU(), nn.Dropout(0.3), nn.Linear(hidden, 5))
 
-    def inputs(self, views: torch.Tensor) -> dict[str, torch.Tensor]:
-        """Standardised, and scaled so that a head's weights are of the usual size."""
+    def inputs(self, views: torch.Tensor) -> torch.Tensor:
+        """Standardised, and scaled so that each view is about as long as a unit vector."""
         x = (views.float() - self.mean) / self.scale / views.shape[-1] ** 0.5
-        return {
-            name: torch.cat(
-                [x[:, VIEWS.index(view), at].flatten(1) for view, at in read.items()], 1
-            )
-            for name, read in READS.items()
-        }
-
-    def forward(
-        self, inputs: dict[str, torch.Tensor], likeness: torch.Tensor
-    ) -> tuple[torch.Tensor, torch.Tensor, torch.Tensor]:
-        """The probabilities of the five grades, of the candidate's domain and of the source's."""
-        hidden = nn.functional.gelu(self.hidden(inputs["quality"]) + self.likeness(likeness))
-        hidden = nn.functional.dropout(hidden, 0.3, self.training)
-        own = self.domain(inputs["domain"]).softmax(1)
-        source = self.source_domain(inputs["source_domain"]).softmax(1)
-        return (
-            self.grades(hidden).softmax(1),
-            own.lerp(source, self.stays(hidden).sigmoid()),
-            source,
+        return torch.cat(
+            [x[:, VIEWS.index(v), at].flatten(1) for v, at in _QUALITY_READS.items()], 1
         )
+
+    def topics(self, views: torch.Tensor, view: str) -> torch.Tensor:
+        """The candidate's or the source's mean state at the last layer, in one space."""
+        own = VIEWS.index("candidate")
+        x = (views[:, VIEWS.index(view), -1].float() - self.mean[own, -1]) / self.scale[own, -1]
+        return nn.functional.normalize(x, dim=1)
+
+    def forward(self, inputs: torch.Tensor, likeness: torch.Tensor) -> torch.Tensor:
+        """The logits of the five grades."""
+        logits: torch.Tensor = self.grades(self.hidden(inputs) + self.likeness(likeness))
+        return logits
 
     @torch.inference_mode()
     def verdicts(self, states: States) -> list[tuple[float, int, int]]:
-        """Each pair's expected grade, its likeliest domain and its source's."""
-        found = []
-        for views, likeness in zip(
-            states.views.split(256), states.likeness.split(256), strict=True
-        ):
-            grades, own, source = self(self.inputs(views), likeness)
-            scores = [round(score, 2) for score in (grades @ torch.arange(1.0, 6.0)).tolist()]
-            found += zip(scores, own.argmax(1).tolist(), source.argmax(1).tolist(), strict=True)
-        return found
+        """Each pair's expected grade, its candidate's domain and its source's."""
+        scores = self(self.inputs(states.views), states.likeness).softmax(1) @ torch.arange(
+            1.0, 6.0
+        )
+        candidate, source = (self.topics(states.views, view) for view in ("candidate", "source"))
+        of_source = (source @ self.domains).argmax(1, keepdim=True)
+        pull = _PULL * (candidate * source).sum(1, keepdim=True).clamp(0) ** 3
+        own = (candidate @ self.domains).scatter_add(1, of_source, pull).argmax(1)
+        rows = zip(scores.tolist(), own.tolist(), of_source[:, 0].tolist(), strict=True)
+        return [(round(score, 2), domain, source_domain) for score, domain, source_domain in rows]
 
     def save(self, path: Path, spec: Spec) -> None:
         tensors = {name: tensor.half() for name, tensor in self.state_dict().items()}
@@ -83,6 +73,6 @@ class Heads(nn.Module):
         tensors = {name: tensor.float() for name, tensor in load_file(path).items()}
         hidden, measures = tensors["likeness.1.weight"].shape
         with torch.device("meta"):
-            heads = cls(tensors["mean"].shape, measures, hidden, len(tensors["domain.bias"]))
+            heads = cls(tensors["mean"].shape, measures, hidden, tensors["domains"].shape[1])
         heads.load_state_dict(tensors, assign=True)
         return heads.eval()

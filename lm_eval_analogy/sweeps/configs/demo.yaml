@@ -1,11 +1,12 @@
 # Two small models on our own sentences: two cores, no key, no dataset download.
 models:
-  - name: SmolLM2-135M
-    model: analogy-hf
-    model_args: {pretrained: HuggingFaceTB/SmolLM2-135M-Instruct}
   - name: SmolLM2-360M
     model: analogy-hf
     model_args: {pretrained: HuggingFaceTB/SmolLM2-360M-Instruct}
-presets: [base, logic, diverse, min_p]
+    presets: [base, diverse, top_k]
+  - name: SmolLM2-1.7B
+    model: analogy-hf
+    model_args: {pretrained: HuggingFaceTB/SmolLM2-1.7B-Instruct}
+presets: [base, diverse]
 datasets: [starter]
-limit: 12
+limit: 6
