@@ -38,7 +38,8 @@ def test_simple_evaluate_knows_our_models_and_tasks(run_tiny, tiny):
     run_tiny().ok()
     results = lm_eval.simple_evaluate(
         model="analogy-hf", model_args=f"pretrained={tiny}", tasks=["analogy_starter_base"], limit=3,
-        task_manager=task_manager({"k": 3, "judge": "none"}), gen_kwargs="max_gen_toks=6", apply_chat_template=True,
+        task_manager=task_manager({"k": 3, "judge": "none"}), gen_kwargs="max_gen_toks=6",
+        apply_chat_template=True,
     )  # fmt: skip
     assert results["results"]["analogy_starter_base"]["d_total,clean"] == figures()["d_total"]
 

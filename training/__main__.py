@@ -4,7 +4,7 @@ import argparse
 
 from lm_eval_analogy.judge.builtin.heads import Heads
 from lm_eval_analogy.judge.builtin.spec import HEADS
-from training.corpus import read_examples
+from training.corpus import mismatched, read_examples
 from training.design import SPEC
 from training.evaluate import evaluate
 from training.fit import fit
@@ -16,5 +16,6 @@ parser.add_argument("--keep", action="store_true", help="report on the heads as 
 args = parser.parse_args()
 if not args.keep:
     examples = read_examples("train")
+    examples += mismatched(examples)
     fit(examples, states_of([example.pair for example in examples])).save(HEADS, SPEC)
 evaluate(Heads.load(HEADS), args.report)

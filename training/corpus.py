@@ -1,7 +1,8 @@
 """The labelled data. All of it is model-written and model-labelled."""
 
 import json
-from dataclasses import dataclass
+import random
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -46,3 +47,16 @@ def read_examples(split: str) -> list[Example]:
 def read_sets(split: str) -> list[dict[str, Any]]:
     """A `system`'s ten `texts` for a `source`, with two labellings of their `clusters`."""
     return [row for row in _lines("sets.jsonl") if row["split"] == split]
+
+
+def mismatched(examples: list[Example], each: int = 3) -> list[Example]:
+    """For each source, good analogies of other sources, scored 1 by rule. The same text is then
+    good in one pair and unrelated in another, so that its style cannot give the grade away."""
+    rng, good = random.Random(0), [example for example in examples if example.score >= 4]
+    domains = {example.source: example.source_domain for example in examples}
+    return [
+        replace(other, source=source, source_domain=domain, origin="made mismatched", score=1)
+        for source, domain in domains.items()
+        for other in rng.sample(good, each)
+        if other.source != source
+    ]

@@ -4,7 +4,7 @@ import numpy as np
 
 from lm_eval_analogy.records import Embed
 
-_POSITION = 0.9
+_POSITION = 0.65
 _YARDSTICK = (  # model-written: a source, a rewording and an analogy
     (
         "The tailor measured everyone's coat with care and went about in rags himself.",
