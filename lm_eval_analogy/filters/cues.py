@@ -15,7 +15,8 @@ _ADJECTIVES = r"(?:[\w-]+,? ){0,3}?"
 _OUR_WORK = r"(?:analog(?:y|ies|ue)|analogous (?:\w+ )?(?:sentence|statement|one|version|phrase)s?)"
 _THE_TASK = (
     r"(?:(?:original|given|provided|source|input|first|second|new|above|generated) "
-    r"(?:sentence|statement)|sentence (?:above|below|you|provided|given)|your (?:sentence|request))"
+    r"(?:sentence|statement)|sentence (?:above|below|you|provided|given)|your (?:sentence|request)"
+    r"|sentence is (?:similar|analogous) to the one)"
 )
 _EAGER = (
     r"(?:sure(?: thing)?|certainly|of course|absolutely|okay|ok|alright|all right|got it|gladly"
