@@ -46,9 +46,9 @@ def _by_domain(item: Item) -> list[str]:
     lines, last = [], None
     for i in places[:_MOST_SHOWN]:
         domain = _short(domains[i] or "?")[:14]
-        score = f"{scores[i]:.1f}" if scores[i] else "?"
+        score = f"{scores[i]:.2f}" if scores[i] else "?"
         mark, name = "*" if good[i] else " ", "" if domain == last else domain
-        lines.append(f"  {name:<15}{score:>3}{mark} {_short(item.analogies[i])}")
+        lines.append(f"  {name:<15}{score:>4}{mark} {_short(item.analogies[i])}")
         last = domain
     return lines
 

@@ -60,7 +60,10 @@ def sources(request):
         ('"He said "go" twice."', 'He said "go" twice.'),
         ('"Cat" is to "kitten"', '"Cat" is to "kitten"'),
         ("“Cat” is to “kitten”", "“Cat” is to “kitten”"),
-        ("The sentence is similar to the one below but with a few small changes:\n\nSentence: A cat.", "A cat."),
+        (
+            "The sentence is similar to the one below but with a few small changes:\n\nSentence: A cat.",
+            "A cat.",
+        ),
         ("The answer is: A cat.", "A cat."),
         ('Domain-agnostic sentence: "A cat."', "A cat."),
         ("No analogous sentence can be generated.", ""),

@@ -18,7 +18,7 @@ from lm_eval_analogy.records import Deliver, Verdicts
 from lm_eval_analogy.storage.hashing import digest
 
 _GPU_BYTES = 6 << 30
-_PER_SECOND = {"cuda": 300.0, "int8": 4.0, "int7": 2.0, "float32": 1.0}
+_PER_SECOND = {"cuda": 300.0, "int8": 2.7, "int7": 1.5, "float32": 0.7}
 """Rough rates for the forecast. Those of a CPU are for one core."""
 _NO_SOURCE = "One thing leads to another."
 
@@ -43,8 +43,8 @@ class BuiltinJudge(Judge):
             download = f"It first downloads {self._spec.download_gb:g} GB of {place[0]}, once. "
             logger.warning(
                 "Judging with the built-in judge, %s. %sOn this machine it reads about %.0f "
-                "analogies a second: %.1f minutes for this task's %d. --metadata judge=none "
-                "switches it off.",
+                "analogies a second once it has loaded: %.1f minutes for this task's %d. "
+                "--metadata judge=none switches it off.",
                 name, "" if is_downloaded(*place) else download, rate, analogies / rate / 60, analogies,
             )  # fmt: skip
         try:
