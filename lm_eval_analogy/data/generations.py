@@ -50,6 +50,7 @@ def read_generations(path: Path, column: str | None = None) -> list[Generations]
     rows = [_from_sample(path, row) for row in read_table(path, names)]
     columns = [name for name in columns_of(rows) if name not in source_names(column)]
     found = next(filter(None, ([c for c in columns if stem(c) in pair] for pair in _NAMES)), [])
+    found.sort(key=lambda name: (len(name), name))  # 2 before 10, wherever they stand
     source = source_column(path, rows, column, taken=[*found, "model", "method", "reply"])
     if not found:
         raise InputError(

@@ -21,7 +21,7 @@ from lm_eval_analogy.metrics.copies import is_copy
 from lm_eval_analogy.records import Extraction
 
 Item = list[Line]
-_TOPIC_AT_END = re.compile(r"\s*[(\[][^()\[\]]{1,40}[)\]](\.?)$")
+_TOPIC_AT_END = re.compile(r"\s?[(\[][^()\[\]]{1,40}[)\]](\.?)$")
 _NAME = re.compile(r"(?:domain\s*:\s*)?(.*?)\.?(?:[:：]\s|:$| [-–—] | \(|$)", re.IGNORECASE)
 
 

@@ -3,7 +3,7 @@
 import re
 
 _CLOSING = {'"': '"', "'": "'", "“": "”", "‘": "’", "«": "»", "„": "“", "「": "」", "『": "』"}
-_DEEPEST = 8
+_DEEPEST = 3
 
 
 def quoted_start(text: str) -> int:

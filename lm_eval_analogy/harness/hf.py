@@ -41,6 +41,7 @@ class AnalogyHF(OurModel, HFLM):
 
     backend = "analogy-hf"
     writer: LocalWriter
+    chat_template_args: dict[str, Any]
     _default_tokens = 256
 
     def __init__(

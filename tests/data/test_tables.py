@@ -283,3 +283,8 @@ def test_short_details_lose_no_generation(details):
     assert read_generations(saved("a.json", json.dumps(line)))[0].replies == {
         "A.": ["B.", "C.", "D."]
     }
+
+
+def test_numbered_columns_count_in_their_own_order():
+    path = saved("a.csv", "generation_10,source,generation_2\nC.,A cat sat.,B.\n")
+    assert read_generations(path)[0].replies == {"A cat sat.": ["B.", "C."]}
