@@ -112,7 +112,8 @@ class _Sweep:
 
     def produce(self, lm: Any, cell: Cell) -> tuple[list[Run], Document, Output]:
         workplace, evaluation = cell.workplace(self.output), cell.evaluation()
-        shutil.rmtree(workplace, ignore_errors=True)  # its replies are in the store
+        for stale in (*workplace.glob("*/results_*"), *workplace.glob("*/samples_*")):
+            stale.unlink()  # the generations stay: a stock backend's are in no store
         output = Output(workplace, writable(model_folder(workplace, evaluation.model.name)))
         scope = f"{output.folder}{self.identity}"
         generate = partial(evaluation.generate, lm, cell.model.model_args, self.tools, scope)
