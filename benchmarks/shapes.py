@@ -20,8 +20,7 @@ from benchmarks.common import header, row, timed
 from benchmarks.floor import floor_seconds
 from lm_eval_analogy.decoding.devices import free_memory
 from lm_eval_analogy.decoding.engine import Engine
-from lm_eval_analogy.decoding.loop import Stop
-from lm_eval_analogy.decoding.sample import Sample
+from lm_eval_analogy.decoding.sample import Sample, Stop
 from lm_eval_analogy.decoding.sampling import Sampler
 from lm_eval_analogy.decoding.steering import Steering
 
@@ -75,10 +74,9 @@ def random_model(shape, device):
 
 
 def ours(model, prompts, lengths):
-    samples = [Sample((prompt,), key) for key, prompt in enumerate(prompts)]
-    Engine(model).decode(
-        samples, FixedLengths(Sampler(0.7), lengths=lengths), Stop(100, frozenset({END}))
-    )
+    stop = Stop(100, frozenset({END}))
+    samples = [Sample((prompt,), key, stop=stop) for key, prompt in enumerate(prompts)]
+    Engine(model).decode(samples, FixedLengths(Sampler(0.7), lengths=lengths))
     assert [sample.spent for sample in samples] == lengths
 
 

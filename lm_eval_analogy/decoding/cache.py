@@ -1,96 +1,62 @@
-"""Preallocated key-value storage, in levels of equally long blocks.
+"""Keys and values in a pool with a slot for each token.
 
-A row's history is a chain of blocks: the text that all prompts share, the rest of its prompt, and
-pages for the tokens that it generated. A shared block is stored once, however many rows read it.
+A text is a path of slots. Texts that start alike share the slots of that start, so the cache is a
+tree, and holds each token once.
 """
 
-import math
-import mmap
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections import Counter
+from collections.abc import Sequence
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 
-PAGE = 16
-"""Tokens in a page. Every block's length is a multiple of it."""
-
-
-def pages_for(tokens: int) -> int:
-    return -(-tokens // PAGE)
+Path = NDArray[np.int32]
 
 
-@dataclass(eq=False, slots=True)
-class Block:
-    """The keys and values of the positions `start` to `start + length`."""
+class Cache:
+    """Has room for `slots` tokens at first, and grows. The lowest free slots are handed out first,
+    because main memory that is never written costs nothing."""
 
-    start: int
-    length: int
-    index: int = -1
-    """Where its data lies in the level, or -1 before it has any."""
+    def __init__(self, slots: int) -> None:
+        self.slots = slots
+        self._top = 0
+        self._free: Path = np.empty(0, np.int32)
+        self._stores: list[torch.Tensor] = []
 
-    def fork(self) -> "Block":
-        """A block that gets a copy of this one's data at the next `Level.arrange`."""
-        return Block(self.start, self.length, self.index)
+    @property
+    def used(self) -> int:
+        return self._top - len(self._free)
 
+    def keep(self, paths: Sequence[Path]) -> None:
+        """Free every slot that is on none of these paths. -1 is a slot that is not yet given."""
+        free = np.ones(self._top + 1, bool)
+        if paths:
+            free[np.concatenate(paths)] = False
+        self._free = np.flatnonzero(free[:-1]).astype(np.int32)
 
-class Level:
-    """Room for `capacity` blocks of at most `span` tokens.
+    def take(self, count: int) -> Path:
+        reused, self._free = self._free[:count], self._free[count:]
+        new = np.arange(self._top, self._top + count - len(reused), dtype=np.int32)
+        self._top += len(new)
+        if self._top > self.slots:
+            self.slots = self._top * 5 // 4
+        return np.concatenate([reused, new])
 
-    Live blocks always fill the first places, so that attention is one batched product over a
-    slice, with no copy of keys or values and no work on finished rows.
-    """
+    def store(self, call: int, like: torch.Tensor) -> torch.Tensor:
+        """[slots, heads, key and value] for a pass's `call`-th attention.
 
-    def __init__(self, capacity: int, span: int) -> None:
-        self.capacity = capacity
-        self.span = pages_for(span) * PAGE
-        self.starts = np.zeros(capacity, dtype=np.int64)
-        self.lengths = np.zeros(capacity, dtype=np.int64)
-        self._stores: list[tuple[torch.Tensor, torch.Tensor]] = []
-
-    def store(
-        self, slot: int, key: torch.Tensor, value: torch.Tensor
-    ) -> tuple[torch.Tensor, torch.Tensor]:
-        """The keys and values [capacity, heads, span, dim] of a pass's `slot`-th attention call.
-
-        They are made on first use, so they follow each layer's device, precision and shape.
+        It is made on first use, so it follows each layer's device, precision and shape.
         """
-        if slot == len(self._stores):
-            self._stores.append((self._allocate(key), self._allocate(value)))
-        return self._stores[slot]
+        if call == len(self._stores):
+            self._stores.append(like[:0])
+        if len(before := self._stores[call]) < self.slots:
+            self._stores[call] = like.new_empty(self.slots, *like.shape[1:])
+            self._stores[call][: len(before)] = before
+        return self._stores[call]
 
-    def _allocate(self, like: torch.Tensor) -> torch.Tensor:
-        """Zeros, because masked keys and values are multiplied by 0 and so must be finite."""
-        shape = (self.capacity, like.shape[1], self.span, like.shape[-1])
-        if not like.is_cpu:
-            return like.new_zeros(shape)
-        # The system's zero pages take no memory until they are written, and most never are.
-        pages = mmap.mmap(-1, math.prod(shape) * like.itemsize, access=mmap.ACCESS_COPY)
-        return torch.frombuffer(pages, dtype=like.dtype).view(shape)
-
-    def arrange(self, live: Iterable[Block]) -> None:
-        """Keep these blocks alone: place new ones, copy forked ones and close the gaps."""
-        blocks = list(live)
-        free = set(range(len(blocks)))
-        moved, new = [], []
-        for block in blocks:
-            if block.index in free:
-                free.remove(block.index)
-            elif block.index < 0:
-                new.append(block)
-            else:
-                moved.append(block)
-        origins = [block.index for block in moved]
-        for block, index in zip(moved + new, sorted(free), strict=True):
-            block.index = index
-            self.starts[index], self.lengths[index] = block.start, block.length
-
-        if moved:
-            tensors = [tensor for pair in self._stores for tensor in pair]
-            span = max(block.length for block in moved)
-            route = torch.tensor([origins, [block.index for block in moved]])
-            routes = {device: route.to(device) for device in {t.device for t in tensors}}
-            for tensor in tensors:
-                origin, target = routes[tensor.device]
-                live = tensor[:, :, :span]
-                live.index_copy_(0, target, live.index_select(0, origin))
+    def token_bytes(self) -> Counter[torch.device]:
+        sizes: Counter[torch.device] = Counter()
+        for store in self._stores:
+            sizes[store.device] += store[0].nbytes
+        return sizes

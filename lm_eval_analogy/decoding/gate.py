@@ -8,6 +8,7 @@ import torch
 from transformers import PreTrainedModel
 
 from lm_eval_analogy.decoding.decoder import Decoder, Groups
+from lm_eval_analogy.decoding.devices import upload
 from lm_eval_analogy.decoding.layer_loop import blocks
 from lm_eval_analogy.decoding.sample import Sample
 from lm_eval_analogy.decoding.sampling import Sampler, entropy
@@ -33,14 +34,17 @@ class EntropyGate(Decoder):
         logits = logits[:, 0]
         # A sample that was rolled back has a group of its own, or one with its twins.
         if drafts := [row for row, group in enumerate(groups) if "draft" not in group[0].state]:
-            for row, value in zip(drafts, entropy(logits[drafts]).tolist(), strict=True):
+            index = upload(np.array(drafts), logits.device)
+            for row, value in zip(drafts, entropy(logits)[index].tolist(), strict=True):
                 for sample in groups[row]:
                     sample.state.setdefault("entropies", []).append(value)
         for row, group in enumerate(groups):
             if self.looped(group[0]):
                 initials = self.words.initials(group[0].tokens)[: logits.shape[1]]
                 logits[row, len(initials) :] = -torch.inf
-                logits[row, : len(initials)].masked_fill_(~initials.to(logits.device), -torch.inf)
+                logits[row, : len(initials)].masked_fill_(
+                    upload((~initials).numpy(), logits.device), -torch.inf
+                )
         return logits
 
     def sampler(self, sample: Sample, usual: Sampler) -> Sampler:

@@ -6,6 +6,7 @@ which spreads them out and leaves the product as it was. Each token has a scale 
 sums are integers, so a token's result does not depend on its batch.
 """
 
+import math
 from functools import cache
 
 import torch
@@ -16,19 +17,20 @@ _TYPICAL_ROWS = 256
 
 
 @cache
-def _hadamard() -> torch.Tensor:
+def _hadamard(size: int) -> torch.Tensor:
     matrix = torch.ones(1, 1)
-    while len(matrix) < _BLOCK:
+    while len(matrix) < size:
         matrix = torch.kron(torch.tensor([[1.0, 1.0], [1.0, -1.0]]), matrix)
-    return matrix.div(_BLOCK**0.5)
+    return matrix.div(size**0.5)
 
 
 def _rotated(rows: torch.Tensor) -> torch.Tensor:
-    return (rows.reshape(-1, _BLOCK) @ _hadamard()).view(rows.shape)
+    size = math.gcd(rows.shape[-1], _BLOCK)
+    return (rows.reshape(-1, size) @ _hadamard(size)).view(rows.shape)
 
 
 class Int8Linear(nn.Module):
-    """Has no bias, and its input's width is a multiple of 128. `bits` is the activations'."""
+    """Has no bias. `bits` is the activations'."""
 
     def __init__(self, weight: torch.Tensor, bits: int) -> None:
         super().__init__()
@@ -36,9 +38,11 @@ class Int8Linear(nn.Module):
         self._zero = 1 << (bits - 1)
         self._scales = _peaks(weight)[:, 0] / 127
         self._offsets = torch.zeros(len(weight), dtype=torch.long)
+        codes = weight.div_(self._scales[:, None]).round_()
+        # Given a zero point, oneDNN would sum the weights again at each call.
+        self._shift = -self._zero * codes.sum(1) * self._scales
         self._packed = torch.ops.onednn.qlinear_prepack(
-            weight.div_(self._scales[:, None]).round_().to(torch.int8),
-            [_TYPICAL_ROWS, weight.shape[1]],
+            codes.to(torch.int8), [_TYPICAL_ROWS, weight.shape[1]]
         )
 
     def forward(self, x: torch.Tensor) -> torch.Tensor:
@@ -46,7 +50,7 @@ class Int8Linear(nn.Module):
         step = _peaks(x) / (self._zero - 1)
         codes = x.div_(step).add_(self._zero + 0.5).to(torch.uint8)
         y: torch.Tensor = torch.ops.onednn.qlinear_pointwise(
-            codes, 1.0, self._zero, self._packed, self._scales, self._offsets, None,
+            codes, 1.0, 0, self._packed, self._scales, self._offsets, self._shift,
             1.0, 0, torch.float32, "none", [], "",
         )  # fmt: skip
         return y.mul_(step)

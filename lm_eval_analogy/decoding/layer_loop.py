@@ -6,13 +6,15 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
 import torch
 from torch import nn
 from transformers import PreTrainedModel
 
 from lm_eval_analogy.decoding.decoder import Decoder
-from lm_eval_analogy.decoding.runner import UnsupportedModelError, input_device
+from lm_eval_analogy.decoding.devices import input_device, upload
 from lm_eval_analogy.decoding.sample import Sample
+from lm_eval_analogy.errors import InputError
 
 
 def block_at(depth: float, layers: int) -> int:
@@ -25,7 +27,7 @@ def blocks(model: PreTrainedModel) -> nn.ModuleList:
     for module in model.get_decoder().modules():
         if isinstance(module, nn.ModuleList) and len(module) == layers:
             return module
-    raise UnsupportedModelError("its blocks are not in one list, so none can be looped")
+    raise InputError("This model's blocks are not in one list, so none can be looped.")
 
 
 @dataclass
@@ -43,8 +45,8 @@ class LayerLoop(Decoder):
 
 @dataclass
 class Selection:
-    tokens: Sequence[bool] = ()
-    """Which tokens of the next pass take the second output. Empty means all."""
+    rows: Sequence[bool] = ()
+    """Which rows take the second output. They end a pass, and no prefill's output is read."""
 
 
 @contextmanager
@@ -61,10 +63,10 @@ def looped(model: PreTrainedModel, block: int | None) -> Iterator[Selection]:
             repeated = module.forward(once, *args[1:], **kwargs)
         else:
             repeated = module.forward(**kwargs | {"hidden_states": once})
-        if not all(selection.tokens):
-            twice = repeated[0] if isinstance(repeated, tuple) else repeated
-            chosen = torch.tensor(selection.tokens, device=twice.device)[:, None]
-            twice.copy_(twice.where(chosen, once))
+        if not all(selection.rows) and (count := len(selection.rows)) <= once.shape[1]:
+            twice = (repeated[0] if isinstance(repeated, tuple) else repeated)[:, -count:]
+            chosen = upload(np.array(selection.rows), twice.device)[:, None]
+            twice.copy_(twice.where(chosen, once[:, -count:]))
         return repeated
 
     with blocks(model)[block - 1].register_forward_hook(again, with_kwargs=True):

@@ -1,225 +1,145 @@
-"""The decode loop: admit samples while there is room, prefill what is new, draw, retire."""
+"""The decode loop: admit samples while there is room, run a pass, draw, retire."""
 
-import math
 from collections import deque
-from collections.abc import Callable, Generator, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from itertools import groupby
 
-import numpy as np
-from transformers import PreTrainedModel
+import torch
 
-from lm_eval_analogy.decoding.attention import Indices, Step
-from lm_eval_analogy.decoding.cache import PAGE, Block, Level, pages_for
-from lm_eval_analogy.decoding.layer_loop import looped
-from lm_eval_analogy.decoding.prefixes import LEVELS, Piece, Prefixes
-from lm_eval_analogy.decoding.runner import forward
-from lm_eval_analogy.decoding.sample import Sample, Tokens
-from lm_eval_analogy.decoding.sizing import fitting_rows, prefill_tokens
+from lm_eval_analogy.decoding.layer_loop import Selection
+from lm_eval_analogy.decoding.passes import Branch, Passes
+from lm_eval_analogy.decoding.sample import Sample
 from lm_eval_analogy.decoding.steering import Steering
 
-_STRAGGLERS = 3
-"""A prompt stays until its last sample ends, so more prompts are live than full groups would be."""
+OnFinished = Callable[[list[Sample]], Sequence[Sample] | None]
+"""Gets the samples that a step completes, and may return further ones. Those start next."""
 
 
-@dataclass(frozen=True)
-class Stop:
-    """When an answer is complete."""
-
-    max_tokens: int
-    end_tokens: frozenset[int] = frozenset()
-    matches: Callable[[Sequence[int]], bool] | None = None
+@dataclass
+class _Batch:
+    branches: list[Branch]
+    work: Callable[[], torch.Tensor]
 
 
-@dataclass(slots=True)
-class _Row:
-    """One context's place in the cache."""
-
-    context: Tokens
-    shared: list[Block | None]
-    pages: list[Block]
-
-    def fork(self, tokens: int) -> "_Row":
-        pages = [page.fork() for page in self.pages[: pages_for(tokens)]]
-        return _Row(self.context, self.shared, pages)
+def _lanes(branch: Branch) -> int:
+    return len(branch.places)
 
 
-@dataclass(slots=True)
-class _Branch:
-    """Samples whose contexts and tokens are identical so far. They are computed once."""
-
-    samples: list[Sample]
-    rows: list[_Row]
+def _twins(samples: Iterable[Sample]) -> list[list[Sample]]:
+    """Samples with equal contexts, in an order that keeps those with a common start together."""
+    ordered = sorted(samples, key=lambda sample: sample.contexts)
+    return [list(group) for _, group in groupby(ordered, lambda sample: sample.contexts)]
 
 
 class Loop:
-    """Decodes samples that all have the same number of contexts. The model must be running the
-    packed attention. `size`, the most samples in flight, is fitted to the memory unless given."""
+    """`size`, the most samples in flight, follows the rows of `passes` unless it is given."""
 
     def __init__(
         self,
-        model: PreTrainedModel,
-        samples: Sequence[Sample],
+        passes: Passes,
         steering: Steering,
-        stop: Stop,
+        on_finished: OnFinished,
         size: int | None = None,
         max_size: int | None = None,
     ) -> None:
-        self._model, self._steering, self._stop = model, steering, stop
-        self._queue = deque(samples)
-        self._prefixes = Prefixes(samples)
-        self._blocks: dict[Piece, Block] = {}
-        self._branches: list[_Branch] = []
+        self._passes, self._steering, self._on_finished = passes, steering, on_finished
+        self._size = min(filter(None, (size, max_size)), default=passes.rows)
+        self._rows = None if size else passes.rows
+        self._queue: deque[list[Sample]] = deque()
+        self._ready: list[Branch] = []
+        self._busy: list[Branch] = []
+        self._ended: list[Branch] = []
+        self._drawn = self._finished = 0
+        self.most_in_flight = 0
 
-        lanes = len(samples[0].contexts)
-        pages = pages_for(stop.max_tokens)
-        sizes = self._prefixes.sizes()
-        shares = [min(lanes, _STRAGGLERS * count / len(samples)) for count, _ in sizes]
-        keys = pages * PAGE + sum(longest for _, longest in sizes)
-        prompt_tokens = sum(share * span for share, (_, span) in zip(shares, sizes, strict=True))
-        size = size or max(
-            1, fitting_rows(model, pages * PAGE + prompt_tokens / lanes, keys) // lanes
-        )
-        self.size = min(size, max_size or size, len(samples))
-        self._chunk = prefill_tokens(model, self.size, keys)
-        self._pages = Level(self.size * lanes * pages, PAGE)
-        self._levels = [
-            Level(min(count, math.ceil(self.size * share) + lanes), longest)
-            for share, (count, longest) in zip(shares, sizes, strict=True)
-        ]
+    def run(self, samples: Iterable[Sample], selection: Selection) -> None:
+        """With many rows, two batches take turns: the host advances and prepares one while the
+        device runs the other."""
+        self._queue += _twins(samples)
+        ahead, drawn = None, None
+        while batch := ahead or self._schedule():
+            if self._steering.looping.loop_block:
+                looped = self._steering.looping.looped
+                selection.rows = [looped(b.samples[0]) for b in batch.branches for _ in b.places]
+            logits = batch.work()
+            if drawn:
+                self._advance(*drawn)
+            ahead = self._schedule() if len(self._ready) >= self._passes.overlap_rows else None
+            drawn = batch.branches, self._choose(logits, batch.branches)
+            del logits
+            if not ahead:
+                self._advance(*drawn)
+                drawn = None
 
-    def run(self) -> Generator[list[Sample], None, None]:
-        """Yield the samples that each step completes."""
-        with looped(self._model, self._steering.looping.loop_block) as selection:
-            while self._queue or self._branches:
-                selection.tokens = ()
-                self._admit()
-                if self._steering.looping.loop_block is not None:
-                    selection.tokens = [
-                        self._steering.looping.looped(branch.samples[0])
-                        for branch in self._branches
-                        for _ in branch.rows
-                    ]
-                if finished := self._advance(self._decode()):
-                    yield finished
+    def _schedule(self) -> _Batch | None:
+        self._admit()
+        self._ended.clear()
+        ready = self._ready
+        while not self._passes.fits(self._busy + ready) and len(ready) > (not self._busy):
+            self._queue.appendleft(ready.pop().samples)  # it is prefilled again when there is room
+        halved = not self._busy and len(ready) >= 2 * self._passes.overlap_rows
+        count = len(ready) // 2 if halved else len(ready)
+        batch, self._ready = sorted(ready[:count], key=_lanes), ready[count:]
+        self._busy += batch
+        return _Batch(batch, self._passes.prepare(batch)) if batch else None
 
     def _admit(self) -> None:
-        live = {block for branch in self._branches for row in branch.rows for block in row.shared}
-        kept = {piece: block for piece, block in self._blocks.items() if block in live}
-        counts = [sum(level == i for level, _ in kept) for i in range(LEVELS)]
-        new: dict[Piece, Block] = {}
-        room = self.size - sum(len(branch.samples) for branch in self._branches)
-        if room < self.size // 8:  # prefill is efficient only on several prompts
-            room = 0
-        admitted: dict[tuple[Tokens, ...], _Branch] = {}
-        while self._queue and room:
-            wanted = self._queue[0].contexts
-            if wanted not in admitted:
-                contexts = self._prefixes.pieces[wanted]
-                starts = {p: s for c in contexts for p, s in c if p not in kept and p not in new}
-                counts = [n + sum(level == i for level, _ in starts) for i, n in enumerate(counts)]
-                if any(n > level.capacity for n, level in zip(counts, self._levels, strict=True)):
-                    break
-                for piece, start in starts.items():
-                    if piece in self._blocks:  # its last reader ended in the step before
-                        kept[piece] = self._blocks[piece]
-                    else:
-                        new[piece] = Block(start, len(piece[1]) - start)
-                rows = []
-                for context, pieces in zip(wanted, contexts, strict=True):
-                    blocks = {piece[0]: kept.get(piece) or new[piece] for piece, _ in pieces}
-                    rows.append(_Row(context, [blocks.get(i) for i in range(LEVELS)], []))
-                admitted[wanted] = _Branch([], rows)
-            admitted[wanted].samples.append(self._queue.popleft())
-            room -= 1
+        live = self._busy + self._ready
+        samples = sum(len(branch.samples) for branch in live)
+        rows = sum(len(branch.samples) * _lanes(branch) for branch in live)
+        opened = False
+        while self._queue:
+            twins, lanes = self._queue[0], len(self._queue[0][0].contexts)
+            most, room = self._size, self._size - samples
+            if self._rows:
+                most, room = min(most, self._rows // lanes), min(room, (self._rows - rows) // lanes)
+            # Twins that start together share rows, so they wait for each other if they all fit.
+            count = min(len(twins), max(room, not samples))
+            if not count or (samples and count < len(twins) <= most):
+                break
+            if not opened:
+                expected = (self._drawn + twins[0].stop.max_tokens / 2) / (self._finished + 1)
+                opened = self._passes.open(live, self._ended, expected)
+            if not opened or not (places := self._passes.place(twins[:count], not samples)):
+                break
+            self._ready.append(Branch(twins[:count], places))
+            samples, rows = samples + count, rows + count * lanes
+            del twins[:count]
+            if not twins:
+                self._queue.popleft()
+        self.most_in_flight = max(self.most_in_flight, samples)
 
-        self._blocks = kept | new
-        for i, level in enumerate(self._levels):
-            # New blocks go after the old ones, so that prefill reads one short slice.
-            for blocks_now in (kept, self._blocks):
-                level.arrange(block for piece, block in blocks_now.items() if piece[0] == i)
-        self._branches += admitted.values()
-        self._prefill([row for b in admitted.values() for row in b.rows], set(new.values()))
-
-    def _prefill(self, rows: list[_Row], empty: set[Block]) -> None:
-        """Fill the empty blocks, in an order that puts each token after those that it reads."""
+    def _choose(self, logits: torch.Tensor, branches: list[Branch]) -> list[int]:
+        """A decoder sees the samples with one number of contexts at a time."""
         tokens: list[int] = []
-        positions: list[int] = []
-        owners: list[_Row] = []
-        for row in rows:
-            for block in row.shared:
-                if block is not None and block in empty:
-                    empty.remove(block)
-                    tokens += row.context[block.start : block.start + block.length]
-                    positions += range(block.start, block.start + block.length)
-                    owners += [row] * block.length
-        passes = -(-len(tokens) // self._chunk)
-        for i in range(passes):
-            part = slice(i * len(tokens) // passes, (i + 1) * len(tokens) // passes)
-            at = np.array(positions[part])
-            tables = [
-                (level, np.where((table >= 0) & (level.starts[table] <= at[:, None]), table, -1))
-                for level, table in self._shared_tables(owners[part])
-            ]
-            forward(self._model, tokens[part], Step(at, tables), keep=1)
+        for lanes, run in groupby(branches, _lanes):
+            groups = [branch.samples for branch in run]
+            tokens += self._steering.choose(logits[: lanes * len(groups)], groups)
+            logits = logits[lanes * len(groups) :]
+        return tokens
 
-    def _shared_tables(self, rows: Sequence[_Row]) -> list[tuple[Level, Indices]]:
-        table = np.array([[block.index if block else -1 for block in row.shared] for row in rows])
-        return [(level, table[:, [i]]) for i, level in enumerate(self._levels) if level.capacity]
-
-    def _decode(self) -> list[int]:
-        """Feed each row its latest token, and choose each sample's next."""
-        rows, tokens, positions = [], [], []
-        for branch in self._branches:
-            answer = branch.samples[0].tokens
-            for row in branch.rows:
-                position = len(row.context) - 1 + len(answer)
-                if len(answer) == len(row.pages) * PAGE:
-                    row.pages.append(Block(position, PAGE))
-                rows.append(row)
-                tokens.append(answer[-1] if answer else row.context[-1])
-                positions.append(position)
-        self._pages.arrange(page for row in rows for page in row.pages)
-        counts = np.array([len(row.pages) for row in rows])
-        table = np.full((len(rows), counts.max()), -1)
-        table[np.arange(counts.max()) < counts[:, None]] = [
-            page.index for row in rows for page in row.pages
-        ]
-        step = Step(np.array(positions), [*self._shared_tables(rows), (self._pages, table)])
-        logits = forward(self._model, tokens, step)
-        return self._steering.choose(logits, [branch.samples for branch in self._branches])
-
-    def _advance(self, tokens: list[int]) -> list[Sample]:
+    def _advance(self, branches: list[Branch], tokens: list[int]) -> None:
         """Give each sample its token, split the branches that diverged, and retire what ended."""
-        chosen = iter(tokens)
-        finished, branches = [], []
-        for branch in self._branches:
-            heirs: dict[int, list[Sample]] = {}
-            rolled_back = []
-            for sample in branch.samples:
-                token = next(chosen)
-                if not self._append(sample, token):
+        del self._busy[: len(branches)]
+        chosen, finished = iter(tokens), []
+        for branch in branches:
+            heirs: dict[object, list[Sample]] = {}
+            for sample, token in zip(branch.samples, chosen, strict=False):
+                if not sample.append(token):
                     heirs.setdefault(token, []).append(sample)
-                elif self._steering.revise(sample):
-                    rolled_back.append([sample])
-                else:
+                elif not self._steering.revise(sample):
                     finished.append(sample)
-            for i, samples in enumerate([*heirs.values(), *rolled_back]):
-                rows = branch.rows
-                if i or not heirs:
-                    rows = [row.fork(len(samples[0].tokens)) for row in rows]
-                branches.append(_Branch(samples, rows))
-        self._branches = branches
-        return finished
-
-    def _append(self, sample: Sample, token: int) -> bool:
-        """Add the token, and say whether the answer is complete."""
-        stop = self._stop
-        sample.spent += 1
-        sample.truncated = False
-        if token in stop.end_tokens:
-            return True
-        sample.tokens.append(token)
-        if stop.matches and stop.matches(sample.tokens):
-            return True
-        sample.truncated = len(sample.tokens) >= stop.max_tokens
-        return sample.truncated
+                elif self._passes.rewinds:
+                    heirs[sample] = [sample]
+                else:
+                    self._queue.appendleft([sample])
+            for i, samples in enumerate(heirs.values()):
+                places = [place.copy() for place in branch.places] if i else branch.places
+                self._ready.append(Branch(samples, places))
+            if not heirs:
+                self._ended.append(branch)
+        self._drawn += len(tokens)
+        self._finished += len(finished)
+        if finished:
+            self._queue.extendleft(reversed(_twins(self._on_finished(finished) or ())))

@@ -1,7 +1,5 @@
 """Faster float32 matrix products on x86 CPUs, through oneDNN's prepacked weights."""
 
-import ctypes
-import platform
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
@@ -9,8 +7,10 @@ from contextlib import ExitStack, contextmanager
 import torch
 from torch import nn
 
+from lm_eval_analogy.decoding.devices import release_freed_memory
+from lm_eval_analogy.decoding.held import SMALLEST_WEIGHT, Held
+
 _TYPICAL_ROWS = 256
-_SMALLEST_WEIGHT = 1 << 16  # below this, calling oneDNN costs more than it saves
 
 
 @contextmanager
@@ -28,19 +28,13 @@ def packed_linears(model: nn.Module) -> Iterator[None]:
                 if (
                     type(module) is nn.Linear
                     and "forward" not in vars(module)  # accelerate's hooks live there
+                    and not isinstance(module.weight, Held)
                     and module.weight.is_cpu
                     and module.weight.dtype == torch.float32
-                    and module.weight.numel() >= _SMALLEST_WEIGHT
+                    and module.weight.numel() >= SMALLEST_WEIGHT
                 ):
                     _pack(module, stack, tied=owners[id(module.weight)] > 1)
-            stack.callback(release_freed_memory)
         yield
-
-
-def release_freed_memory() -> None:
-    """glibc keeps a dropped weight's memory, and its replacement does not fit the hole."""
-    if platform.libc_ver()[0] == "glibc":
-        ctypes.CDLL(None).malloc_trim(0)
 
 
 def _pack(module: nn.Linear, stack: ExitStack, *, tied: bool) -> None:

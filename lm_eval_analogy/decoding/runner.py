@@ -1,40 +1,24 @@
 """Runs the model's own modules on a packed row of tokens, with our attention in place of its own."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-from dataclasses import dataclass
 from typing import Any
 
 import torch
+from torch.nn.attention import SDPBackend, sdpa_kernel
 from transformers import AttentionInterface, AttentionMaskInterface, PreTrainedModel
 
-from lm_eval_analogy.decoding.attention import Step
-from lm_eval_analogy.errors import InputError
+from lm_eval_analogy.decoding.attention import Step, Visibility
 
 PACKED = "analogy_packed"
+# cuDNN's attention makes a plan for each new shape.
+_KERNELS = [SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH]
 _step: ContextVar[Step] = ContextVar("step")
 
 
-class UnsupportedModelError(InputError):
-    """The decode loop would not reproduce this model's logits."""
-
-    def __init__(self, reason: str) -> None:
-        super().__init__(
-            f"The decode loop cannot run this model: {reason}. Run it with the stock backend "
-            "(--model hf), or serve it and use --model analogy-api."
-        )
-
-
-@dataclass(frozen=True)
-class _Window:
-    """Stands in for a mask, so that the model itself tells each layer how far back to look."""
-
-    size: int | None
-
-
-def _mask(*_: Any, local_size: int | None = None, **__: Any) -> _Window:
-    return _Window(local_size)
+def _mask(*_: Any, mask_function: Callable[..., torch.Tensor], **__: Any) -> Visibility:
+    return Visibility(mask_function)
 
 
 def _attention(
@@ -45,51 +29,49 @@ def _attention(
     attention_mask: object,
     scaling: float | None = None,
     softcap: float | None = None,
+    s_aux: torch.Tensor | None = None,
     **options: Any,
 ) -> tuple[torch.Tensor, None]:
-    if not isinstance(attention_mask, _Window):
-        raise UnsupportedModelError("it builds an attention mask of its own")
+    if not isinstance(attention_mask, Visibility):
+        raise NotImplementedError("it builds an attention mask of its own")
     for name, option in options.items():
         if isinstance(option, torch.Tensor) and name not in ("position_ids", "cache_position"):
-            raise UnsupportedModelError(f"its attention takes the extra input {name!r}")
+            raise NotImplementedError(f"its attention takes the extra input {name!r}")
     output = _step.get().attend(
         query[0].transpose(0, 1),
         key[0].transpose(0, 1),
         value[0].transpose(0, 1),
-        scaling=query.shape[-1] ** -0.5 if scaling is None else scaling,
-        window=attention_mask.size,
-        softcap=softcap,
+        attention_mask,
+        query.shape[-1] ** -0.5 if scaling is None else scaling,
+        softcap,
+        s_aux,
     )
     return output[None], None
 
 
 @contextmanager
-def attention_by(model: PreTrainedModel, implementation: str) -> Iterator[None]:
-    """Put the model in evaluation mode with that attention, and put it back afterwards."""
+def attention_by(model: PreTrainedModel, implementation: str | None) -> Iterator[None]:
+    """Put the model in evaluation mode with that attention, or with its own, and put it back."""
     AttentionInterface.register(PACKED, _attention)
     AttentionMaskInterface.register(PACKED, _mask)
     config = model.config.get_text_config()
     before = config._attn_implementation
     training = [module for module in model.modules() if module.training]
     try:
-        config._attn_implementation = implementation
+        config._attn_implementation = implementation or before
         model.eval()
-        yield
+        with sdpa_kernel(_KERNELS):
+            yield
     finally:
         config._attn_implementation = before
         for module in training:
             module.training = True
 
 
-def input_device(model: PreTrainedModel) -> torch.device:
-    """Offloaded weights are on the meta device. accelerate moves inputs to where they run."""
-    return torch.device("cpu") if model.device.type == "meta" else model.device
-
-
 @torch.inference_mode()
-def run(model: PreTrainedModel, tokens: Sequence[int], step: Step, **options: Any) -> Any:
+def run(model: PreTrainedModel, step: Step, **options: Any) -> Any:
     """The model's output for one pass."""
-    inputs = torch.tensor([tokens, step.positions.tolist()], device=input_device(model))
+    inputs = step.tokens[:2].long()
     reset = _step.set(step)
     try:
         return model(
@@ -104,6 +86,10 @@ def run(model: PreTrainedModel, tokens: Sequence[int], step: Step, **options: An
         _step.reset(reset)
 
 
-def forward(model: PreTrainedModel, tokens: Sequence[int], step: Step, keep: int = 0) -> Any:
-    """The logits [tokens, vocabulary] of the last `keep` tokens, or of all of them."""
-    return run(model, tokens, step, logits_to_keep=keep).logits[0]
+def forward(model: PreTrainedModel, step: Step, keep: int) -> torch.Tensor:
+    """The logits [keep, vocabulary] of the last tokens."""
+    count = step.tokens.shape[1]
+    # Given a number, Gemma-4 drops the other tokens before its last layers.
+    last = torch.arange(count - keep, count, device=step.tokens.device)
+    logits: torch.Tensor = run(model, step, logits_to_keep=last).logits[0, -keep:]
+    return logits

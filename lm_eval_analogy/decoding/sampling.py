@@ -1,5 +1,6 @@
 """Temperature, the truncation rules and the draw, without sorting the vocabulary."""
 
+import itertools
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -8,11 +9,13 @@ import torch
 from numpy.typing import NDArray
 from torch.nn.functional import pad
 
+from lm_eval_analogy.decoding.devices import upload
 from lm_eval_analogy.decoding.randomness import Keys, derive, uniforms
 from lm_eval_analogy.errors import RunError
 
 _GROUP = 128
 """The vocabulary is searched in two stages: first groups of this many tokens, then one group."""
+_NOT_FINITE = -1
 
 
 def row_chunks(logits: torch.Tensor) -> Iterator[slice]:
@@ -43,25 +46,30 @@ class Sampler:
     min_p: float = 0.0
     top_n_sigma: float = 0.0
 
-    def draw(self, logits: torch.Tensor, rows: NDArray[np.int64], keys: Keys) -> torch.Tensor:
-        """One token for each key, from its row of `logits`. `rows` must be ascending."""
+    def draw(self, logits: torch.Tensor, rows: NDArray[np.int64], keys: Keys) -> list[int]:
+        """One token for each key, from its row of `logits`. `rows` must be ascending.
+
+        It waits for the device once, and under top-p again for each round of rejections.
+        """
         tokens = []
         for chunk in row_chunks(logits):
             part = slice(*np.searchsorted(rows, [chunk.start, chunk.stop]))
-            index = torch.from_numpy(rows[part] - chunk.start).to(logits.device)
+            index = upload(rows[part] - chunk.start, logits.device)
             tokens.append(self._draw(logits[chunk].float(), index, keys[part]))
-        return torch.cat(tokens)
-
-    def _draw(self, logits: torch.Tensor, rows: torch.Tensor, keys: Keys) -> torch.Tensor:
-        peak = logits.amax(-1, keepdim=True)
-        if not peak.isfinite().all():
+        drawn: list[int] = torch.cat(tokens).tolist()
+        if _NOT_FINITE in drawn:
             raise RunError(
                 "The model's logits are not finite. Some models, Gemma-2 among them, overflow in "
                 "float16: use dtype=bfloat16 or dtype=float32. A logits processor must leave at "
                 "least one token."
             )
+        return drawn
+
+    def _draw(self, logits: torch.Tensor, rows: torch.Tensor, keys: Keys) -> torch.Tensor:
+        peak = logits.amax(-1, keepdim=True)
+        finite = peak.isfinite()[rows, 0]
         if self.temperature == 0:
-            return logits.argmax(-1)[rows]
+            return logits.argmax(-1)[rows].where(finite, _NOT_FINITE)
         weights = self._weights(logits - peak)
         nucleus = self.top_p * weights.sum(-1)[rows] if self.top_p < 1 else None
         if self.min_p:
@@ -72,7 +80,7 @@ class Sampler:
         tokens = _invert_cdf(weights, rows, derive(keys, 0))
         if nucleus is not None:
             _redraw_outside(nucleus, weights[rows], tokens, keys)
-        return tokens
+        return tokens.where(finite, _NOT_FINITE)
 
     def _weights(self, gaps: torch.Tensor) -> torch.Tensor:
         """Unnormalised probabilities after top-n-sigma, temperature and top-k, from each logit's
@@ -96,7 +104,7 @@ def _at_least(values: torch.Tensor, bound: torch.Tensor) -> torch.Tensor:
 def _sigma(values: torch.Tensor) -> torch.Tensor:
     """The sample standard deviation of each row's finite values."""
     mean = values.mean(-1, keepdim=True)
-    if mean.isfinite().all():
+    if values.is_cpu and mean.isfinite().all():  # on a GPU, to ask costs more than it saves
         deviations, count = values - mean, torch.full_like(mean, values.shape[1])
     else:
         finite = values.isfinite()
@@ -124,11 +132,12 @@ def _invert_cdf(weights: torch.Tensor, rows: torch.Tensor, keys: Keys) -> torch.
     # Apple's GPUs have no float64.
     wide = torch.float32 if weights.is_mps else torch.float64
     draws = torch.from_numpy(np.stack([uniforms(keys), uniforms(derive(keys, 0))]))
-    draws = draws.to(wide).clamp_(max=1 - torch.finfo(wide).eps).to(weights.device)
+    draws = upload(draws.to(wide).clamp_(max=1 - torch.finfo(wide).eps).numpy(), weights.device)
 
     def pick(masses: torch.Tensor, uniform: torch.Tensor) -> torch.Tensor:
         cdf = masses.cumsum(-1, dtype=wide)
-        return torch.searchsorted(cdf, uniform[:, None] * cdf[:, -1:], right=True)[:, 0]
+        found = torch.searchsorted(cdf, uniform[:, None] * cdf[:, -1:], right=True)
+        return found[:, 0].clamp_(max=cdf.shape[1] - 1)  # a row of NaN finds nothing
 
     groups = weights.view(len(weights), -1, _GROUP)
     group = pick(groups.sum(-1)[rows], draws[0])
@@ -144,14 +153,13 @@ def _redraw_outside(
     neither is any less likely token, so the next draw is among the likelier ones alone.
     """
     pending = torch.arange(len(tokens), device=tokens.device)
-    attempt = 0
-    while True:
+    for attempt in itertools.count(1):
         drawn = weights.gather(1, tokens[pending, None])
         weights.mul_(torch.gt(weights, drawn, out=torch.empty_like(weights)))
-        outside = weights.sum(-1) >= nucleus[pending]
-        pending, weights = pending[outside], weights[outside]
-        if not len(pending):
+        outside = np.flatnonzero((weights.sum(-1) >= nucleus[pending]).cpu())
+        if not len(outside):
             return
-        attempt += 1
+        kept, keys = upload(outside, tokens.device), keys[outside]
+        pending, weights = pending[kept], weights[kept]
         rows = torch.arange(len(pending), device=tokens.device)
-        tokens[pending] = _invert_cdf(weights, rows, derive(keys[pending.cpu().numpy()], attempt))
+        tokens[pending] = _invert_cdf(weights, rows, derive(keys, attempt))

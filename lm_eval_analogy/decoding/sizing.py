@@ -1,56 +1,68 @@
-"""How many rows to decode at once."""
+"""How much to do at once on each kind of device."""
 
 import os
+import sys
+from collections.abc import Mapping
+from dataclasses import dataclass
 
 import torch
 from transformers import PreTrainedModel
 
-from lm_eval_analogy.decoding.runner import input_device
-
-_CPU_ROWS = 96  # more is hardly faster, and takes more memory than the stock harness does
-_GPU_ROWS = 4096
-_CPU_CACHE_FLOOR = 2 << 30
+from lm_eval_analogy.decoding.devices import input_device
 
 
-def fitting_rows(model: PreTrainedModel, tokens_per_row: float, keys_per_row: int) -> int:
-    """The most rows that fit the memory even if each of them runs to the token limit.
-
-    `tokens_per_row` is a row's share of the cache, and `keys_per_row` all that it attends to.
-    """
-    config = model.config.get_text_config()
-    heads = config.num_attention_heads
-    head_dim = getattr(config, "head_dim", None) or config.hidden_size // heads
-    kv_heads = getattr(config, "num_key_value_heads", None) or heads
-    cache = tokens_per_row * 2 * kv_heads * head_dim * (config.num_hidden_layers + 1)
-    working = 3 * config.vocab_size + 32 * config.hidden_size + 8 * heads * keys_per_row
-
-    weights: dict[torch.device, int] = {}
-    for parameter in model.parameters():
-        device = input_device(model) if parameter.is_meta else parameter.device
-        weights[device] = weights.get(device, 0) + parameter.nbytes
-    rows = []
-    for device, size in weights.items():
-        # A model spread over devices has each layer's cache beside that layer's weights.
-        per_row = (cache * size / sum(weights.values()) + working) * model.dtype.itemsize
-        most = _GPU_ROWS if device.type == "cuda" else _CPU_ROWS
-        rows.append(min(most, int(_budget(device, size) / per_row)))
-    return max(1, min(rows))
+@dataclass(frozen=True)
+class Sizes:
+    rows: int
+    pass_tokens: int
+    """The most tokens in one pass, unless there are more rows."""
+    fetch_cost: float
+    """To fetch a key takes as long as this many tokens' products with it."""
+    fetch_bytes: int
+    overlap_rows: int
+    """A pass of this many rows keeps the device busy while the host prepares another."""
+    padded_rows: int
+    padded_tokens: int
+    """These two limit a batch in the model's own cache."""
 
 
-def _budget(device: torch.device, weights: int) -> float:
-    if device.type == "cuda":
-        free, _ = torch.cuda.mem_get_info(device)
-        cached = torch.cuda.memory_reserved(device) - torch.cuda.memory_allocated(device)
-        return 0.85 * (free + cached)
-    # Running out of main memory kills the process, so stay near what the weights already take.
-    budget = float(max(_CPU_CACHE_FLOOR, weights))
-    if hasattr(os, "sysconf"):
-        installed = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
-        budget = min(budget, (installed - weights) / 2)
-    return budget
+CPU = Sizes(192, 384, 6, 2 << 20, sys.maxsize, 96, 1 << 14)
+GPU = Sizes(4096, 8000, 40, 512 << 20, 1024, 1024, 1 << 18)
+_CPU_CACHE = 768 << 20
+_FEWEST_SAMPLES = 8
 
 
-def prefill_tokens(model: PreTrainedModel, rows: int, keys_per_row: int) -> int:
-    """The most prompt tokens in one pass."""
-    most = 8192 if input_device(model).type == "cuda" else 512
-    return max(16, min(most, 32 * rows, most * 1024 // keys_per_row))
+def sizes_for(model: PreTrainedModel) -> Sizes:
+    return GPU if input_device(model).type == "cuda" else CPU
+
+
+def fitting_rows(model: PreTrainedModel) -> int:
+    """On a GPU, the logits and the sampler's copies of them get a quarter of the free memory."""
+    device, rows = input_device(model), sizes_for(model).rows
+    if device.type != "cuda":
+        return rows
+    row_bytes = 12 * int(model.config.get_text_config().vocab_size)
+    return max(1, min(rows, _free_bytes(device) // 4 // row_bytes))
+
+
+def fitting_tokens(
+    model: PreTrainedModel, token_bytes: Mapping[torch.device, int], longest_sample: int
+) -> int:
+    """How many tokens the cache may hold."""
+    fitting = []
+    for device, size in token_bytes.items():
+        if device.type == "cuda":
+            budget = _free_bytes(device) // 2
+        else:
+            # More rows are hardly faster on a CPU, and running out of memory kills the process.
+            weights = 2 * sum(weight.numel() for weight in model.parameters())
+            budget = max(_CPU_CACHE, weights // 8, _FEWEST_SAMPLES * longest_sample * size)
+            if hasattr(os, "sysconf"):
+                budget = min(budget, os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") // 4)
+        fitting.append(budget // size)
+    return min(fitting, default=longest_sample)
+
+
+def _free_bytes(device: torch.device) -> int:
+    cached = torch.cuda.memory_reserved(device) - torch.cuda.memory_allocated(device)
+    return torch.cuda.mem_get_info(device)[0] + cached

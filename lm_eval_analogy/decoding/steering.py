@@ -5,8 +5,10 @@ from dataclasses import dataclass
 
 import numpy as np
 import torch
+from transformers import RepetitionPenaltyLogitsProcessor
 
 from lm_eval_analogy.decoding.decoder import Decoder, Groups
+from lm_eval_analogy.decoding.devices import upload
 from lm_eval_analogy.decoding.randomness import derive
 from lm_eval_analogy.decoding.sample import Processor, Sample
 from lm_eval_analogy.decoding.sampling import Sampler
@@ -21,8 +23,9 @@ def gives_contexts(decoder: Decoder) -> bool:
 class Steering:
     sampler: Sampler
     decoders: Sequence[Decoder] = ()
-    processors: Callable[[], list[Processor]] | None = None
-    """Makes a sample's own logits processors, so that they may keep state."""
+    processor: Callable[[], Processor] | None = None
+    """Makes a sample's own logits processor, so that it may keep state."""
+    repetition_penalty: float | None = None
 
     def __post_init__(self) -> None:
         # The one with further contexts goes first, and folds them into one row for the others.
@@ -59,13 +62,15 @@ class Steering:
     def revise(self, sample: Sample) -> bool:
         revised = any(decoder.revise(sample) for decoder in self.decoders)
         if revised:
-            sample.processors = []  # their state belongs to the draft
+            sample.processor = None  # its state belongs to the draft
         return revised
 
     def _draw(self, sampler: Sampler, logits: torch.Tensor, groups: Groups) -> list[int]:
         samples = [sample for group in groups for sample in group]
         rows = np.repeat(np.arange(len(groups)), [len(group) for group in groups])
-        if self.processors:
+        if self.repetition_penalty not in (None, 1):
+            logits = self._penalise(logits, groups)
+        if self.processor:
             logits = torch.cat(
                 [self._process(s, logits[row]) for s, row in zip(samples, rows, strict=True)]
             )
@@ -74,13 +79,18 @@ class Steering:
             np.array([sample.key for sample in samples], dtype=np.uint64),
             np.array([sample.spent for sample in samples], dtype=np.uint64),
         )
-        return sampler.draw(logits, rows, keys).tolist()
+        return sampler.draw(logits, rows, keys)
+
+    def _penalise(self, logits: torch.Tensor, groups: Groups) -> torch.Tensor:
+        texts = [(*group[0].contexts[0], *group[0].tokens) for group in groups]
+        width = max(map(len, texts))  # a token is penalised once, however often it stands
+        ids = np.array([text + text[:1] * (width - len(text)) for text in texts])
+        penalty: Processor = RepetitionPenaltyLogitsProcessor(float(self.repetition_penalty or 1))
+        return penalty(upload(ids, logits.device), logits.float())
 
     def _process(self, sample: Sample, logits: torch.Tensor) -> torch.Tensor:
-        assert self.processors
-        sample.processors = sample.processors or self.processors()
-        ids = torch.tensor([[*sample.contexts[0], *sample.tokens]], device=logits.device)
-        scores = logits[None].to(torch.float32, copy=True)
-        for processor in sample.processors:
-            scores = processor(ids, scores)
-        return scores
+        assert self.processor
+        if sample.processor is None:
+            sample.processor = self.processor()
+        ids = upload(np.array([[*sample.contexts[0], *sample.tokens]]), logits.device)
+        return sample.processor(ids, logits[None].to(torch.float32, copy=True))

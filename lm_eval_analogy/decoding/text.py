@@ -10,11 +10,6 @@ _words: WeakKeyDictionary[Any, list[str]] = WeakKeyDictionary()
 _special: WeakKeyDictionary[Any, dict[int, str]] = WeakKeyDictionary()
 
 
-def default_dtype(on_cpu: bool) -> str:
-    """A checkpoint's own precision, except on a CPU, where most have no fast 16-bit products."""
-    return "float32" if on_cpu else "auto"
-
-
 def decode_text(
     tokenizer: Any, tokens: Sequence[int], keep: Callable[[str], bool] | None = None
 ) -> str:

@@ -14,7 +14,6 @@ from lm_eval_analogy.settings import REASONING_TOKENS
 
 
 class AnalogyAPI(OurModel, LM):
-    backend = "analogy-api"
     writer: HostedWriter
     _default_tokens = REASONING_TOKENS
 

@@ -8,6 +8,7 @@ from typing import Any
 import torch
 
 from lm_eval_analogy.decoding.devices import choose_device, free_memory
+from lm_eval_analogy.decoding.held import Held
 from lm_eval_analogy.decoding.templates import (
     end_tokens,
     hides_template,
@@ -42,7 +43,9 @@ def loaded_origin(lm: Any, origin: Origin) -> Origin:
     """With what only a loaded model can say."""
     if not is_a(lm, "HFLM"):
         return origin
-    found = {"revision": getattr(lm.config, "_commit_hash", None), "dtype": str(lm.model.dtype)}
+    int8 = any(isinstance(weight, Held) and weight.int8 for weight in lm.model.parameters())
+    dtype = torch.int8 if int8 else lm.model.dtype
+    found = {"revision": getattr(lm.config, "_commit_hash", None), "dtype": str(dtype)}
     if not isinstance(lm.pretrained, str):
         adapted = "+peft" if getattr(lm.model, "peft_config", None) else ""
         name = (lm.config.name_or_path or type(lm.model).__name__) + adapted
@@ -64,7 +67,10 @@ def release(lm: Any) -> None:
     """Free the weights of a model that was loaded for this command alone. It cannot run again."""
     if is_a(lm, "HFLM"):
         for tensor in (*lm.model.parameters(), *lm.model.buffers()):
-            tensor.data = tensor.new_zeros(()).expand(tensor.shape)  # lm-eval still counts them
+            if isinstance(tensor, Held):
+                tensor.drop()
+            else:
+                tensor.data = tensor.new_zeros(()).expand(tensor.shape)  # lm-eval still counts them
         free_memory()
 
 

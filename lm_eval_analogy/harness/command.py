@@ -9,6 +9,7 @@ from copy import deepcopy
 from pathlib import Path
 from typing import Any
 
+import torch
 from lm_eval import loggers
 from lm_eval.config.evaluate_config import EvaluatorConfig
 from lm_eval.utils import simple_parse_args_string
@@ -91,6 +92,7 @@ def run_command(args: argparse.Namespace, chat_template: bool) -> tuple[list[Run
         sizes = {"batch_size": config.batch_size, "max_batch_size": config.max_batch_size}
         lm = load_model(config.model, config.model_args, device=config.device, **sizes)
         document = evaluation.generate(lm, config.model_args, tools, str(output.folder))
+        _part_from_other_ranks()
         if any(run.judged_here for run in evaluation.runs):
             backends.release(lm)
         return document
@@ -102,6 +104,13 @@ def run_command(args: argparse.Namespace, chat_template: bool) -> tuple[list[Run
         if config.show_config:
             print(as_json(document.results, indent=2))
     return evaluation.runs, document
+
+
+def _part_from_other_ranks() -> None:
+    """A rank that exits with its group open may abort, and the launcher then kills the first."""
+    if torch.distributed.is_available() and torch.distributed.is_initialized():
+        torch.distributed.barrier()
+        torch.distributed.destroy_process_group()
 
 
 def _hub_tracker(config: Any) -> Any:

@@ -2,23 +2,28 @@
 
 import copy
 from collections.abc import Sequence
+from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
 
+import torch
 from lm_eval.api.instance import Instance
 from lm_eval.models.huggingface import HFLM
+from lm_eval.models.utils_hf import get_dtype
 
 from lm_eval_analogy.caller import evaluating
 from lm_eval_analogy.decoding.devices import choose_device
 from lm_eval_analogy.decoding.engine import Engine
+from lm_eval_analogy.decoding.held import hold
+from lm_eval_analogy.decoding.int8 import exact_bits
 from lm_eval_analogy.decoding.layer_loop import divergence
+from lm_eval_analogy.decoding.loading import causal_class, default_dtype, kept_narrow
 from lm_eval_analogy.decoding.templates import (
     end_tokens,
     hides_template,
     load_tokenizer,
     template_arguments,
 )
-from lm_eval_analogy.decoding.text import default_dtype
 from lm_eval_analogy.errors import InputError
 from lm_eval_analogy.harness.backends import loaded_origin
 from lm_eval_analogy.harness.requests import OurModel
@@ -26,6 +31,13 @@ from lm_eval_analogy.hosted.keys import refuse_secrets
 from lm_eval_analogy.models.local import LocalWriter
 from lm_eval_analogy.recipe import Origin
 from lm_eval_analogy.storage.hashing import stamp
+
+_CHANGING_WEIGHTS = """
+    autogptq delta device_map gguf_file gptqmodel load_in_4bit load_in_8bit peft
+    quantization_config variant
+""".split()  # noqa: SIM905
+"""With these, the model's weights are not the plain checkpoint's as they lie."""
+_LOCATING = ("revision", "subfolder", "cache_dir", "local_files_only")
 
 
 def _batch_size(name: str, value: object) -> int | None:
@@ -39,10 +51,10 @@ def _batch_size(name: str, value: object) -> int | None:
 class AnalogyHF(OurModel, HFLM):
     """Takes `hf`'s arguments, and `resume`. A batch size of 1, lm-eval's default, means automatic."""
 
-    backend = "analogy-hf"
     writer: LocalWriter
     chat_template_args: dict[str, Any]
     _default_tokens = 256
+    _narrow = False
 
     def __init__(
         self,
@@ -70,15 +82,24 @@ class AnalogyHF(OurModel, HFLM):
         if (chosen := choose_device(device)) != (device or "cuda"):
             kwargs["parallelize"] = False
         kwargs.setdefault("dtype", default_dtype(on_cpu=chosen == "cpu"))
+        int8 = kwargs["dtype"] == "int8"
+        if int8 and not (named and chosen == "cpu" and exact_bits()):
+            raise InputError(
+                "dtype=int8 needs an x86 CPU and a model's name. On a GPU, give a checkpoint that "
+                "bitsandbytes has quantised."
+            )
+        loading = kwargs | {"dtype": "float32"} if int8 else kwargs
         with evaluating(pretrained):
             try:
                 HFLM.__init__(
                     self, pretrained=pretrained, device=chosen, batch_size=batch_size or 1,
-                    max_batch_size=max_batch_size or 64, **kwargs,
+                    max_batch_size=max_batch_size or 64, **loading,
                 )  # fmt: skip
             except (OSError, TypeError, ValueError, AttributeError) as error:
                 raise InputError(f"Cannot load the model. Check --model_args. {error}") from error
-            engine = Engine(self.model, *sizes, max_length=self._max_length)
+        if self._narrow or int8:
+            hold(self.model, int8)
+        engine = Engine(self.model, *sizes, max_length=self._max_length)
         self.chat_template_args = template_arguments(self.tokenizer, self.chat_template_args)
         if accelerator := getattr(self, "accelerator", None):
             # HFLM counts ranks only on several GPUs, and from 0 again on each machine.
@@ -107,6 +128,18 @@ class AnalogyHF(OurModel, HFLM):
             shaping | {"chat_template_args": template},
         ]
 
+    def _create_model(self, pretrained: str, **options: Any) -> None:
+        if self.backend == "causal":
+            self.AUTO_MODEL_CLASS = causal_class(self.config)
+        self._narrow = (
+            self.device.type == "cpu"
+            and get_dtype(options["dtype"]) == torch.float32
+            and not any(options.get(name) for name in _CHANGING_WEIGHTS)
+        )
+        where = {name: options[name] for name in _LOCATING if name in options}
+        with kept_narrow(pretrained, self.config, **where) if self._narrow else nullcontext():
+            super()._create_model(pretrained, **options)
+
     def _create_tokenizer(self, pretrained: Any, tokenizer: Any, **options: Any) -> None:
         if tokenizer and not isinstance(tokenizer, str) and not hides_template(tokenizer):
             # lm-eval gives a tokenizer a padding token, and this one is the caller's.
@@ -121,7 +154,7 @@ class AnalogyHF(OurModel, HFLM):
             self.tokenizer = load_tokenizer(getattr(name, "name_or_path", name), **where)
 
     def origin(self) -> Origin:
-        return loaded_origin(self, Origin.of(self.backend, self.arguments))
+        return loaded_origin(self, Origin.of("analogy-hf", self.arguments))
 
     def generate_until(self, requests: list[Instance], disable_tqdm: bool = False) -> list[str]:
         with evaluating(self.model):

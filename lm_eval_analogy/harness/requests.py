@@ -41,7 +41,6 @@ def _number(requests: Sequence[Instance]) -> list[tuple[str, int]]:
 class OurModel:
     """What `analogy-hf` and `analogy-api` share: they hand lm-eval's requests to a writer."""
 
-    backend: str
     writer: Writer
     rank: int
     _default_tokens: int

@@ -9,6 +9,7 @@ from tqdm import tqdm
 
 from lm_eval_analogy.errors import InputError
 from lm_eval_analogy.log import logger
+from lm_eval_analogy.models.desk import Desk, Script, reply_keys
 from lm_eval_analogy.models.draws import Draw, Family, Job
 from lm_eval_analogy.models.plans import TOKENS_PER_DOMAIN, Plan, asks_for_plan
 from lm_eval_analogy.recipe import plugin_hashes
@@ -43,13 +44,10 @@ class Writer(ABC):
     def write(
         self, families: list[Family], job: Job, progress: "tqdm[NoReturn]"
     ) -> list[list[Reply]]:
-        """A family that asks for a plan is first answered once, without steering, and then each
-        planned domain gets a draw of its own."""
+        """Each family follows a script, which goes on as soon as its own replies are there."""
         self._progress = progress
-        asking = [i for i, family in enumerate(families) if asks_for_plan(family)]
-        if not asking:
-            return self._answer_families(families, job)
-        limit = TOKENS_PER_DOMAIN * max(len(families[i]) for i in asking)
+        asking = [len(family) for family in families if asks_for_plan(family)]
+        limit = TOKENS_PER_DOMAIN * max(asking, default=0)
         plain = job.decoding.model_copy(
             update={
                 **dict.fromkeys(STEERING),
@@ -57,14 +55,30 @@ class Writer(ABC):
                 "until": (),
             }
         )
+        planning = replace(job, decoding=plain)
         self._expect(len(asking))
-        answers = self._answer([families[i][0] for i in asking], replace(job, decoding=plain))
-        plans = {i: Plan(families[i], answer) for i, answer in zip(asking, answers, strict=True)}
+        scripts = [self._script(family, job, planning) for family in families]
+        self._desk = desk = Desk(scripts, self._stored, self._store, progress)
+        while desk.open:
+            first = next(iter(desk.open))
+            self._sample(desk.open.pop(first), first, desk.deliver)
+        if desk.reused:
+            logger.info("Resumed: %d replies were stored.", desk.reused)
+        return desk.results
 
-        draws = [plans[i].draws() if i in plans else family for i, family in enumerate(families)]
-        self._expect(sum(map(len, draws)) - sum(map(len, families)))
-        results = self._answer_families(draws, job)
-        return [plans[i].complete(row) if i in plans else row for i, row in enumerate(results)]
+    def _script(self, family: Family, job: Job, planning: Job) -> Script:
+        """A family that asks for a plan is first answered once, without steering, and then each
+        planned domain gets a draw of its own."""
+        if not asks_for_plan(family):
+            return (yield from self._answers(family, job))
+        (reply,) = yield family[:1], planning
+        plan = Plan(family, reply)
+        draws = plan.draws()
+        self._expect(len(draws) - len(family))
+        return plan.complete((yield from self._answers(draws, job)))
+
+    def _answers(self, family: Family, job: Job) -> Script:
+        return (yield family, job)
 
     def _plan_limit(self, for_plan: int, for_answer: int) -> int:
         """A model that needs room to think before an answer needs it before a plan too."""
@@ -73,35 +87,12 @@ class Writer(ABC):
     def _expect(self, more: int) -> None:
         self._progress.total = (self._progress.total or 0) + more
 
-    def _answer_families(self, families: list[Family], job: Job) -> list[list[Reply]]:
-        replies = iter(self._answer([draw for family in families for draw in family], job))
-        return [[next(replies) for _ in family] for family in families]
-
-    def _answer(self, draws: Sequence[Draw], job: Job) -> list[Reply]:
-        """Stored replies where the user asked to resume, and new ones for the rest."""
-        keys = _keys(draws, job.key())
-        stored = self._stored(keys, job) if self._resume else {}
-        missing = list({key: draw for draw, key in keys.items() if key not in stored}.values())
-        if stored:
-            logger.info("Resuming: %d of %d replies are stored.", len(stored), len(draws))
-        self._progress.update(len(draws) - len(missing))
-
-        def deliver(batch: Mapping[Draw, Reply]) -> None:
-            self._store.put({keys[draw]: reply.as_json() for draw, reply in batch.items()})
-            stored.update({keys[draw]: reply for draw, reply in batch.items()})
-            self._progress.update(len(batch))
-
-        if missing:
-            self._sample(missing, job, deliver)
-        return [stored[keys[draw]] for draw in draws]
-
     def _stored(self, keys: Mapping[Draw, str], job: Job) -> dict[str, Reply]:
+        """None, unless the user asked to resume."""
+        if not self._resume:
+            return {}
         if self._former_identity and not plugin_hashes(job.decoding):  # which it did not cover
             asked = job.decoding.as_kwargs(), job.model_defaults, job.seed
-            former = _keys(list(keys), digest(job.scope, self._former_identity, *asked))
+            former = reply_keys(list(keys), digest(job.scope, self._former_identity, *asked))
             self._store.adopt({key: former[draw] for draw, key in keys.items()})
         return {key: Reply.from_json(row) for key, row in self._store.get(keys.values()).items()}
-
-
-def _keys(draws: Sequence[Draw], shared: str) -> dict[Draw, str]:
-    return {d: digest("generation", shared, d.prompt, d.contexts, d.index) for d in draws}

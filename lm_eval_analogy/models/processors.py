@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
-from transformers import GenerationConfig, RepetitionPenaltyLogitsProcessor
+from transformers import GenerationConfig
 
 from lm_eval_analogy import plugins
 from lm_eval_analogy.decoding.sample import Processor
@@ -40,14 +40,3 @@ def with_model_defaults(decoding: Decoding, config: GenerationConfig) -> Decodin
         stated["top_k"] = _LIBRARY_TOP_K
     rules = ("top_k", "top_p", "min_p")
     return decoding.model_copy(update={n: stated[n] for n in rules if getattr(decoding, n) is None})
-
-
-def processor_maker(
-    path: str | None, penalty: float | None
-) -> Callable[[], list[Processor]] | None:
-    makers: list[Callable[[], Any]] = []
-    if penalty and penalty != 1:
-        makers.append(lambda: RepetitionPenaltyLogitsProcessor(float(penalty)))
-    if path:
-        makers.append(import_processor(path))
-    return (lambda: [make() for make in makers]) if makers else None

@@ -1,6 +1,6 @@
 """Giving decoders their say before an answer is made, in rounds if they want the earlier ones."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -9,11 +9,12 @@ from numpy.typing import NDArray
 from lm_eval_analogy.decoding.decoder import Decoder, Turn
 from lm_eval_analogy.errors import InputError
 from lm_eval_analogy.filters.clean import clean
-from lm_eval_analogy.models.draws import Draw, Family
+from lm_eval_analogy.models.desk import Script
+from lm_eval_analogy.models.draws import Draw, Family, Job
 from lm_eval_analogy.records import Embed, Reply
 
 
-class _Embeddings:
+class Embeddings:
     """Embeds the texts that are waiting in one batch, when any of them is first asked for."""
 
     def __init__(self, embed: Embed) -> None:
@@ -42,32 +43,21 @@ def _contexts(decoder: Decoder, turn: Turn) -> Sequence[str]:
 
 
 def answer_in_turns(
-    families: Sequence[Family],
-    decoders: Sequence[Decoder],
-    answer: Callable[[Sequence[Draw]], list[Reply]],
-) -> list[list[Reply]]:
-    """Round i makes every family's i-th answer in one batch. One round does for all the answers
-    if no decoder wants the earlier ones."""
-    places = [(n, draw) for n, family in enumerate(families) for draw in family]
-    briefs = {draw: draw.brief for _, draw in places if draw.brief}
-    if len(briefs) < len(places):
-        raise InputError("A decoder with further contexts works with the analogy tasks alone.")
-    rounds: dict[int, list[tuple[int, Draw]]] = {}
+    family: Family, job: Job, decoders: Sequence[Decoder], embed: Embeddings
+) -> Script:
+    """One answer after another, or all at once if no decoder wants the earlier ones."""
     in_turns = any(decoder.in_turns for decoder in decoders)
-    for n, draw in places:
-        rounds.setdefault(draw.index if in_turns else 0, []).append((n, draw))
-
-    replies: list[list[Reply]] = [[] for _ in families]
-    earlier: list[dict[int, str]] = [{} for _ in families]
-    embed = _Embeddings(lambda texts: briefs[places[0][1]].embed(texts))
-    for members in rounds.values():
+    replies: list[Reply] = []
+    earlier: dict[int, str] = {}
+    for draws in [[draw] for draw in family] if in_turns else [family]:
         turns = [
-            Turn(briefs[d].source, briefs[d].message, dict(earlier[n]), embed) for n, d in members
+            Turn(d.brief.source, d.brief.message, dict(earlier), embed) for d in draws if d.brief
         ]
-        draws = [steered(d, decoders, turn) for (_, d), turn in zip(members, turns, strict=True)]
-        for (n, draw), turn, reply in zip(members, turns, answer(draws), strict=True):
-            replies[n].append(reply.noting(**turn.notes) if turn.notes else reply)
+        answers = yield [steered(d, decoders, t) for d, t in zip(draws, turns, strict=True)], job
+        for draw, turn, reply in zip(draws, turns, answers, strict=True):
+            replies.append(reply.noting(**turn.notes) if turn.notes else reply)
             if in_turns and (text := clean(reply, turn.source)):
-                earlier[n][draw.index] = text
+                earlier[draw.index] = text
                 embed.waiting.append(text)
+        yield (), job  # so that all the answers of this step are embedded together
     return replies

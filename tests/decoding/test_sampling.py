@@ -41,7 +41,7 @@ def by_definition(logits, temperature, top_k=0, top_p=1.0, min_p=0.0, top_n_sigm
 
 def draws(sampler, logits, count):
     keys = derive(np.arange(count, dtype=np.uint64), 0)
-    return sampler.draw(logits[None], np.zeros(count, dtype=np.int64), keys).cpu()
+    return torch.tensor(sampler.draw(logits[None], np.zeros(count, dtype=np.int64), keys))
 
 
 @pytest.mark.parametrize("device", DEVICES)
@@ -78,8 +78,8 @@ def test_a_draw_does_not_depend_on_the_other_rows(rules):
     logits = 3 * torch.randn(50, 49152, generator=torch.Generator().manual_seed(0))
     rows = np.repeat(np.arange(50), 2)
     keys, sampler = derive(np.arange(100, dtype=np.uint64), 5), Sampler(1.5, **rules)
-    alone = [int(sampler.draw(logits[[r]], rows[:1], keys[[i]])) for i, r in enumerate(rows)]
-    assert sampler.draw(logits, rows, keys).tolist() == alone
+    alone = [sampler.draw(logits[[r]], rows[:1], keys[[i]])[0] for i, r in enumerate(rows)]
+    assert sampler.draw(logits, rows, keys) == alone
 
 
 def test_temperature_zero_is_greedy():

@@ -10,9 +10,8 @@ from lm_eval_analogy.decoding.engine import Engine
 from lm_eval_analogy.decoding.g2 import G2, pick_guides
 from lm_eval_analogy.decoding.gate import EntropyGate
 from lm_eval_analogy.decoding.layer_loop import block_at, divergence
-from lm_eval_analogy.decoding.loop import Stop
 from lm_eval_analogy.decoding.randomness import derive
-from lm_eval_analogy.decoding.sample import Sample
+from lm_eval_analogy.decoding.sample import Sample, Stop
 from lm_eval_analogy.decoding.sampling import Sampler
 from lm_eval_analogy.decoding.steering import Steering
 from lm_eval_analogy.decoding.words import Words
@@ -69,7 +68,7 @@ def continue_slowly(sample, tokens, seen, logits_after, sampler=SAMPLER, steps=N
     for _ in range(steps or STOP.max_tokens - len(tokens)):
         seen.append(logits_after(tokens))
         key = derive(np.array([sample.key], dtype=np.uint64), len(seen) - 1)
-        token = int(sampler.draw(seen[-1][None], np.array([0]), key))
+        (token,) = sampler.draw(seen[-1][None], np.array([0]), key)
         if token in STOP.end_tokens:
             return True
         tokens.append(token)
@@ -84,7 +83,7 @@ def test_the_layer_loop_equals_a_model_with_that_block_twice(name, block, device
     twin = with_block_twice(model, block)
     assert (uncached(twin, prompts()[1]) - uncached(model, prompts()[1])).abs().max() > 0.05
     assert_matches_uncached(
-        model, samples_for(prompts(), k=2), STOP, reference=twin, loop_block=block
+        model, samples_for(prompts(), k=2, stop=STOP), reference=twin, loop_block=block
     )
 
 
@@ -116,7 +115,11 @@ def test_the_control_is_the_mean_divergence_from_the_plain_model():
 
 def guided_samples():
     return [
-        Sample((p, (*p[:-1], *range(20, 45), 50, 9), (*p[:-1], *range(20, 45), 51, 52, 9)), key)
+        Sample(
+            (p, (*p[:-1], *range(20, 45), 50, 9), (*p[:-1], *range(20, 45), 51, 52, 9)),
+            key,
+            stop=STOP,
+        )
         for key, p in enumerate(prompts() * 2)
     ]
 
@@ -128,7 +131,7 @@ def test_g2_equals_its_definition(name, device):
     # A sharper model, so that the entropy falls on both sides of the threshold.
     model.register_forward_hook(lambda module, args, output: output.logits.mul_(12) is None or None)
     method, guided = Spy(SAMPLER, [G2(theta=0.3)]), set()
-    Engine(model, batch_size=4).decode(samples, method, STOP)
+    Engine(model, batch_size=4).decode(samples, method)
     for sample in samples:
 
         def logits_after(tokens, sample=sample):
@@ -147,9 +150,9 @@ def test_g2_equals_its_definition(name, device):
 
 def test_g2_at_theta_zero_is_plain_sampling():
     model, guided = tiny_model("Llama"), guided_samples()
-    plain = [Sample(sample.contexts[:1], sample.key) for sample in guided]
-    Engine(model).decode(guided, Steering(SAMPLER, [G2(theta=0)]), STOP)
-    Engine(model).decode(plain, Steering(SAMPLER), STOP)
+    plain = [Sample(sample.contexts[:1], sample.key, stop=STOP) for sample in guided]
+    Engine(model).decode(guided, Steering(SAMPLER, [G2(theta=0)]))
+    Engine(model).decode(plain, Steering(SAMPLER))
     assert [s.tokens for s in guided] == [s.tokens for s in plain]
 
 
@@ -193,11 +196,11 @@ def gate_slowly(model, sample, quantile):
 @pytest.mark.parametrize("device", DEVICES)
 @pytest.mark.parametrize("name", ARCHITECTURES)
 def test_the_gate_equals_its_definition(name, device):
-    model, samples = tiny_model(name, device), samples_for(prompts(), k=4)
+    model, samples = tiny_model(name, device), samples_for(prompts(), k=4, stop=STOP)
     for sample in samples:
         sample.source = "".join(PIECES[:30:5])
     method = Spy(SAMPLER, gate(0.9))
-    Engine(model, batch_size=7).decode(samples, method, STOP)
+    Engine(model, batch_size=7).decode(samples, method)
     for sample in samples:
         tokens, seen, position = gate_slowly(model, sample, 0.9)
         assert (sample.tokens, sample.state.get("gate_position"), sample.spent) == (

@@ -22,7 +22,7 @@ from tests.llama_server import free_port
 
 @pytest.fixture
 def no_generation(monkeypatch):
-    monkeypatch.setattr(Engine, "_decode", lambda *args: pytest.fail("generation began"))
+    monkeypatch.setattr(Engine, "_attempt", lambda *args: pytest.fail("generation began"))
 
 
 def test_a_real_model_gets_a_figure_and_lm_evals_files(cli):

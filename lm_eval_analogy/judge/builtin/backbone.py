@@ -12,8 +12,8 @@ from torch import nn
 from transformers import AutoConfig, AutoModel, PreTrainedModel
 from transformers.utils.hub import cached_file
 
+from lm_eval_analogy.decoding.devices import release_freed_memory
 from lm_eval_analogy.decoding.int8 import Int8Linear, exact_bits
-from lm_eval_analogy.decoding.onednn import release_freed_memory
 
 _INDEX = "model.safetensors.index.json"
 _BITS = {"int8": 8, "int7": 7}
