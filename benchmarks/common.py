@@ -2,6 +2,7 @@
 
 import os
 import platform
+import re
 import statistics
 import subprocess
 import sys
@@ -54,7 +55,14 @@ def run_python(*args, **env):
 
 
 def header(*columns):
-    print(f"{platform.machine()}, {os.cpu_count()} cores\n")
+    info = Path("/proc/cpuinfo").read_text() if sys.platform == "linux" else ""
+    named = re.findall(r"^(?:model name|cpu family)\s*: (.*)|\b(avx2|avx512f)\b", info, re.M)
+    print(
+        platform.machine(),
+        *dict.fromkeys(map("".join, named)),
+        f"{os.cpu_count()} cores\n",
+        sep=", ",
+    )
     row(*columns)
     row(*["---"] * len(columns))
 

@@ -1,145 +1,120 @@
-"""Our command beside stock lm-eval, `generate_batch`, llama.cpp and the floor, on a CPU.
+"""Our command beside stock lm-eval and llama.cpp's server, on a CPU.
 
-    python -m benchmarks.peers [--sources 64] [--llama-server PATH]
+    python -m benchmarks.peers MODEL --llama-cpp SOURCE --llama-server PROGRAM [--sources 12]
 
-Every rival samples K = 10 answers to the same AnaloBench prompts from SmolLM2-135M in float32.
-Ours runs before and after each peer, and the peer is compared with the mean of those two runs.
+SOURCE is llama.cpp's source folder, whose script converts the model, and PROGRAM a server that was
+built for this processor. It is sent the very prompts that our run used, as tokens.
 """
 
 import argparse
-import re
+import json
+import subprocess
+import sys
 import tempfile
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import openai
-import torch
-from transformers import (
-    AutoModelForCausalLM,
-    AutoTokenizer,
-    ContinuousBatchingConfig,
-    GenerationConfig,
-)
+from huggingface_hub import snapshot_download
+from transformers import AutoTokenizer
 
-from benchmarks.common import SMOL, header, row, run_python, timed
-from benchmarks.floor import floor_seconds
+from benchmarks.common import header, row, run_python, timed
 from lm_eval_analogy import TASKS_DIR
-from lm_eval_analogy.harness.catalogue import task_manager
-from tests.llama_server import llama_server, write_gguf
+from tests.llama_server import llama_server
 
-TASK = "analogy_analobench_base"
+SLOTS = 30
 
 
-def command(kind, sources, *flags):
-    """Generation seconds, tokens, the whole command's seconds, and its peak MiB."""
-    with tempfile.TemporaryDirectory() as folder:
-        whole, peak, output = run_python(
-            *("-m", "benchmarks.phase", kind, "run", "--tasks", TASK, "--limit", sources),
-            *("--model_args", f"pretrained={SMOL},dtype=float32", "--device", "cpu"),
-            *("--metadata", "judge=none"),
+def command(kind, model_args, task, sources, folder, *flags):
+    """Generation's seconds, tokens and prompts, and the whole command's seconds and peak MiB."""
+    with tempfile.TemporaryDirectory() as cache:
+        notes = Path(cache, "notes.json")
+        whole, peak, _ = run_python(
+            *("-m", "benchmarks.phase", notes, kind, "run", "--tasks", task, "--limit", sources),
+            *("--model_args", model_args, "--device", "cpu", "--metadata", "judge=none"),
             *("--apply_chat_template", "--log_samples", "--output_path", folder, *flags),
-            ANALOGY_CACHE_DIR=folder,
+            ANALOGY_CACHE_DIR=cache,
         )
-    seconds, tokens = re.search(r"GENERATION (\S+) (\d+)", output).groups()
-    return float(seconds), int(tokens), whole, round(peak)
+        return json.loads(notes.read_text()) | {"whole": whole, "peak": round(peak)}
 
 
-def stock(sources, sizes):
-    def at(size, count):
-        return command(
-            "stock", count, "--model", "hf", "--include_path", TASKS_DIR, "--batch_size", size
+def converted(model, source, kind, folder):
+    path = folder / f"{Path(model).name}.{kind}.gguf"
+    if not path.exists():
+        weights = snapshot_download(
+            model, allow_patterns=["*.json", "*.jinja", "model*.safetensors"]
         )
-
-    trials = {size: at(size, max(sizes) // 10) for size in sizes} if len(sizes) > 1 else {}
-    for size, (seconds, tokens, *_) in trials.items():
-        row(f"(trial of stock at batch {size})", seconds, tokens, tokens / seconds, "", "", "")
-    best = max(trials, key=lambda size: trials[size][1] / trials[size][0], default=sizes[0])
-    return f"stock lm_eval, batch {best}", lambda: at(best, sources)
-
-
-def generate_batch(model, prompts):
-    config = GenerationConfig(
-        do_sample=True, temperature=0.7, top_k=0, max_new_tokens=100, num_return_sequences=10,
-        eos_token_id=model.config.eos_token_id, pad_token_id=model.config.pad_token_id,
-    )  # fmt: skip
-    batching = ContinuousBatchingConfig(
-        page_size=16, max_requests_per_batch=30, num_blocks=4096, max_batch_tokens=512
-    )
-    seconds, outputs = timed(lambda: model.generate_batch(prompts, config, batching))
-    assert len(outputs) == 10 * len(prompts)
-    return seconds, sum(len(output.generated_tokens) for output in outputs.values()), "", ""
+        script = [sys.executable, source / "convert_hf_to_gguf.py", weights]
+        subprocess.run(
+            [*script, "--outtype", kind, "--outfile", path], check=True, capture_output=True
+        )
+    return path
 
 
-def llama_cpp(program, prompts, tokenizer):
-    flags = ["-np", "30", "-kvu", "-fa", "on", "-c", "8192"]
-    with (
-        tempfile.TemporaryDirectory() as folder,
-        llama_server(program, write_gguf(Path(folder)), *flags) as url,
-    ):
+def llama_cpp(program, gguf, prompts, tokenizer):
+    """A source's prompts go one after another, so that its slot keeps their common start. The K
+    samples of a prompt are one request, which is prefilled once."""
+    of_source = {}
+    for source, *request in prompts:
+        of_source.setdefault(source, []).append(request)
+    at_once = min(len(of_source), 2 * SLOTS // max(count for *_, count in prompts))
+    slots = min(SLOTS, at_once * max(count for *_, count in prompts))
+    flags = ["-np", str(slots), "-kvu", "-fa", "on", "-c", "16384"]
+    with llama_server(program, gguf, *flags) as url:
         client = openai.OpenAI(base_url=url, api_key="none", timeout=3600)
 
-        def ask(prompt):
-            return client.completions.create(
-                model="smol", prompt=prompt, n=10, temperature=0.7, max_tokens=100,
-                extra_body={"top_k": 0, "top_p": 1, "min_p": 0},
-            ).choices  # fmt: skip
+        def ask(requests):
+            return sum(
+                min(limit, len(tokenizer.encode(choice.text, add_special_tokens=False)) + 1)
+                for prompt, limit, count in requests
+                for choice in client.completions.create(
+                    model="smol", prompt=prompt, n=count, temperature=0.7, max_tokens=limit,
+                    extra_body={"top_k": 0, "top_p": 1, "min_p": 0},
+                ).choices
+            )  # fmt: skip
 
-        with ThreadPoolExecutor(6) as pool:
-            seconds, replies = timed(lambda: list(pool.map(ask, prompts)))
-    texts = [choice.text for choices in replies for choice in choices]
-    assert len(texts) == 10 * len(prompts)
-    return seconds, sum(min(100, len(tokenizer.encode(text)) + 1) for text in texts), "", ""
+        with ThreadPoolExecutor(at_once) as pool:
+            seconds, tokens = timed(lambda: sum(pool.map(ask, of_source.values())))
+    return {"seconds": seconds, "tokens": tokens}
+
+
+def report(name, result, ours=None):
+    rate = result["tokens"] / result["seconds"]
+    ratio = ours["tokens"] / ours["seconds"] / rate if ours else ""
+    whole, peak = result.get("whole", ""), result.get("peak", "")
+    row(name, result["seconds"], result["tokens"], rate, whole, peak, ratio)
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--sources", type=int, default=64)
-    parser.add_argument("--stock-batches", type=int, nargs="+", default=[20, 40, 80])
-    parser.add_argument("--llama-server", help="a llama-server that was built for this CPU")
+    parser.add_argument("model")
+    parser.add_argument("--llama-cpp", type=Path, required=True)
+    parser.add_argument("--llama-server", required=True)
+    parser.add_argument("--dataset", default="munch")
+    parser.add_argument("--prompts", nargs="+", default=["base"])
+    parser.add_argument("--sources", type=int, default=12)
+    parser.add_argument("--int8", action="store_true", help="also beside Q8_0, on the first prompt")
+    parser.add_argument("--stock-sources", type=int, default=0, help="stock is slow: give it fewer")
+    parser.add_argument("--stock-batches", type=int, nargs="+", default=[20])
+    parser.add_argument("--folder", type=Path, default=Path("results/peers"))
     args = parser.parse_args()
-
-    tokenizer = AutoTokenizer.from_pretrained(SMOL)
-    task = task_manager({}).load([TASK])["tasks"][TASK]
-    prompts = [
-        tokenizer.apply_chat_template(
-            [{"role": "user", "content": task.doc_to_text(doc)}],
-            add_generation_prompt=True,
-            return_dict=False,
-        )
-        for _, doc in task.doc_iterator(limit=args.sources)
-    ]
-
-    def load():
-        return AutoModelForCausalLM.from_pretrained(SMOL, dtype=torch.float32)
-
-    def ours():
-        seconds, tokens, whole, peak = command("ours", args.sources)
-        row("ours", seconds, tokens, tokens / seconds, whole, peak, "")
-        return tokens, tokens / seconds
+    args.folder.mkdir(parents=True, exist_ok=True)
+    tokenizer, named = AutoTokenizer.from_pretrained(args.model), f"pretrained={args.model}"
 
     header("engine", "generation s", "tokens", "tokens/s", "command s", "peak MiB", "ours / it")
-    peers = [
-        stock(args.sources, args.stock_batches),
-        ("generate_batch", lambda: generate_batch(load(), prompts)),
-    ]
-    if args.llama_server:
-        peers.append(("llama.cpp", lambda: llama_cpp(args.llama_server, prompts, tokenizer)))
-    sampled, before = ours()
-    for name, peer in peers:
-        seconds, tokens, whole, peak = peer()
-        _, after = ours()
-        row(
-            name,
-            seconds,
-            tokens,
-            tokens / seconds,
-            whole,
-            peak,
-            (before + after) / 2 / (tokens / seconds),
-        )
-        before = after
-    floor = floor_seconds(load(), sum(map(len, prompts)), sampled)
-    row("floor", floor, sampled, sampled / floor, "", "", before / (sampled / floor))
+    tasks = [f"analogy_{args.dataset}_{prompt}" for prompt in args.prompts]
+    pairs = [(task, "", "f16") for task in tasks] + [(tasks[0], ",dtype=int8", "q8_0")] * args.int8
+    for n, (task, precision, kind) in enumerate(pairs):
+        gguf = converted(args.model, args.llama_cpp, kind, args.folder)
+        ours = command("ours", named + precision, task, args.sources, args.folder / kind)
+        report(f"ours, {task}{precision}", ours)
+        theirs = llama_cpp(args.llama_server, gguf, ours["prompts"], tokenizer)
+        report(f"llama.cpp, {kind}", theirs, ours)
+        for size in args.stock_batches if args.stock_sources and not n else ():
+            flags = ("--model", "hf", "--include_path", TASKS_DIR, "--batch_size", size)
+            where = args.stock_sources, args.folder / "stock"
+            stock = command("stock", f"{named},dtype=float32", task, *where, *flags)
+            report(f"stock lm_eval, batch {size}", stock, ours)
 
 
 if __name__ == "__main__":

@@ -103,7 +103,9 @@ def family_model(name, device="cpu", **overrides):
         )  # fmt: skip
         return transformers.T5ForConditionalGeneration(config).to(device).eval()
     if name == "Mamba":
-        config = transformers.MambaConfig(vocab_size=VOCABULARY, hidden_size=32, num_hidden_layers=2)
+        config = transformers.MambaConfig(
+            vocab_size=VOCABULARY, hidden_size=32, num_hidden_layers=2
+        )
         return transformers.MambaForCausalLM(config).to(device).eval()
     if name == "Mistral3":
         vision = {"hidden_size": 16, "intermediate_size": 16, "num_hidden_layers": 1}

@@ -7,7 +7,6 @@ with such a weight, it does with a float32 copy, so every architecture gets the 
 import ctypes
 import mmap
 import sys
-from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from typing import Any, Self
@@ -19,9 +18,8 @@ from torch.utils._pytree import tree_map_only
 from tqdm import tqdm
 
 from lm_eval_analogy.decoding.devices import release_freed_memory
-from lm_eval_analogy.decoding.int8 import Int8Linear, exact_bits
+from lm_eval_analogy.decoding.int8 import Int8Linear, Product, exact_bits, has_fbgemm
 
-Product = Callable[[torch.Tensor], torch.Tensor]
 SMALLEST_WEIGHT = 1 << 16
 """Below this many elements, calling a fast product costs more than it saves."""
 _PIECE = 1 << 25  # elements; packing takes several float32 copies of one
@@ -94,7 +92,7 @@ def _product(source: torch.Tensor, int8: bool) -> Product:
 
 
 def _eight_bits(weight: torch.Tensor) -> Product:
-    return Int8Linear(weight, exact_bits() or 7).forward
+    return Int8Linear(weight, exact_bits() or 7, few_rows=True).forward
 
 
 def _sixteen_bits(weight: torch.Tensor) -> Product:
@@ -118,6 +116,8 @@ def can_hold(module: nn.Module, name: str, weight: torch.Tensor) -> bool:
 
 def hold(model: Any, int8: bool) -> None:
     """Replace the weights that were loaded in 16 bits, and for `int8` the other large ones too."""
+    if int8:
+        has_fbgemm()  # here, because it may not run in several threads
     held: dict[int, Held] = {}
     for module in model.modules():
         for name, weight in module.named_parameters(recurse=False):

@@ -7,11 +7,15 @@ sums are integers, so a token's result does not depend on its batch.
 """
 
 import math
+import warnings
+from collections.abc import Callable
+from contextlib import suppress
 from functools import cache
 
 import torch
 from torch import nn
 
+Product = Callable[[torch.Tensor], torch.Tensor]
 _BLOCK = 128
 _TYPICAL_ROWS = 256
 
@@ -32,28 +36,48 @@ def _rotated(rows: torch.Tensor) -> torch.Tensor:
 class Int8Linear(nn.Module):
     """Has no bias. `bits` is the activations'."""
 
-    def __init__(self, weight: torch.Tensor, bits: int) -> None:
+    def __init__(self, weight: torch.Tensor, bits: int, few_rows: bool = False) -> None:
         super().__init__()
         weight = _rotated(weight.float())
         self._zero = 1 << (bits - 1)
-        self._scales = _peaks(weight)[:, 0] / 127
-        self._offsets = torch.zeros(len(weight), dtype=torch.long)
-        codes = weight.div_(self._scales[:, None]).round_()
-        # Given a zero point, oneDNN would sum the weights again at each call.
-        self._shift = -self._zero * codes.sum(1) * self._scales
-        self._packed = torch.ops.onednn.qlinear_prepack(
-            codes.to(torch.int8), [_TYPICAL_ROWS, weight.shape[1]]
-        )
+        scales = _peaks(weight)[:, 0] / 127
+        kernel = _fbgemm if few_rows and bits < 8 and has_fbgemm() else _onednn
+        self._multiply = kernel(weight.div_(scales[:, None]).round_(), scales, self._zero)
 
     def forward(self, x: torch.Tensor) -> torch.Tensor:
         x = _rotated(x)
         step = _peaks(x) / (self._zero - 1)
-        codes = x.div_(step).add_(self._zero + 0.5).to(torch.uint8)
-        y: torch.Tensor = torch.ops.onednn.qlinear_pointwise(
-            codes, 1.0, 0, self._packed, self._scales, self._offsets, self._shift,
-            1.0, 0, torch.float32, "none", [], "",
-        )  # fmt: skip
-        return y.mul_(step)
+        return self._multiply(x.div_(step)).mul_(step)
+
+
+def _onednn(codes: torch.Tensor, scales: torch.Tensor, zero: int) -> Product:
+    shift = -zero * codes.sum(1) * scales  # given the zero, it would sum the codes at each call
+    offsets = torch.zeros(len(codes), dtype=torch.long)
+    packed = torch.ops.onednn.qlinear_prepack(codes.to(torch.int8), [_TYPICAL_ROWS, codes.shape[1]])
+    return lambda x: torch.ops.onednn.qlinear_pointwise(
+        x.add_(zero + 0.5).to(torch.uint8), 1.0, 0, packed, scales, offsets, shift,
+        1.0, 0, torch.float32, "none", [], "",
+    )  # fmt: skip
+
+
+def _fbgemm(codes: torch.Tensor, scales: torch.Tensor, zero: int) -> Product:
+    """The same sums. Without VNNI, up to three times as fast on few rows, but slower to pack."""
+    offsets = torch.zeros(len(codes), dtype=torch.long)
+    weight = torch._make_per_channel_quantized_tensor(
+        codes.to(torch.int8), scales.double(), offsets, 0
+    )
+    packed = torch.ops.quantized.linear_prepack(weight, None)
+    multiply = torch.ops.quantized.linear_with_input_q_dq_qweight_dq_output_fp32.default
+    return lambda x: multiply(x, 1.0, zero, packed)
+
+
+@cache
+def has_fbgemm() -> bool:
+    """torch warns, once, that its quantised tensors will go."""
+    with warnings.catch_warnings(action="ignore"), suppress(AttributeError, RuntimeError):
+        _fbgemm(torch.ones(8, 8), torch.ones(8), 64)(torch.ones(1, 8))
+        return True
+    return False
 
 
 def _peaks(rows: torch.Tensor) -> torch.Tensor:

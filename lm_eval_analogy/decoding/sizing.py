@@ -26,7 +26,7 @@ class Sizes:
     """These two limit a batch in the model's own cache."""
 
 
-CPU = Sizes(192, 384, 6, 2 << 20, sys.maxsize, 96, 1 << 14)
+CPU = Sizes(192, 384, 6, 4 << 20, sys.maxsize, 96, 1 << 14)
 GPU = Sizes(4096, 8000, 40, 512 << 20, 1024, 1024, 1 << 18)
 _CPU_CACHE = 768 << 20
 _FEWEST_SAMPLES = 8

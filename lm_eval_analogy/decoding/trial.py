@@ -23,6 +23,9 @@ from lm_eval_analogy.decoding.steering import Steering
 from lm_eval_analogy.log import logger
 
 Kind = Literal["packed", "padded", "unpadded", "uncached"]
+_Text = tuple[Tokens, Tokens]
+"""A prompt and an answer."""
+_EXACT, _ROUNDED = 1e-3, 0.05
 _ATTENTION = {"full_attention", "sliding_attention", "chunked_attention"}
 
 
@@ -73,43 +76,54 @@ def find_way(model: PreTrainedModel, products: ExitStack) -> Way:
     opening = (model.generation_config.bos_token_id or 0, 11, 12)
     long, short = (*opening, *range(13, 21)), (*opening, 21, 22)
     # A common start, prompts of two lengths, answers that part, and one that ends early.
-    texts = [(short, (23,)), (short, (24, 25)), (long, (26, 27))]
-    with attention_by(model, "eager" if model._supports_attention_backend else None):
-        expected = [uncached(model, *text).float() for text in texts]
+    texts: list[_Text] = [(short, (23,)), (short, (24, 25)), (long, (26, 27))]
+    expected, tolerance = _uncached(model, texts), _EXACT
+    if is_rounded(model):
+        # Layer by layer, rounding turns any slight difference into one of about this size.
+        with model.get_input_embeddings().register_forward_hook(_nudge):
+            tolerance = _ROUNDED + 3 * _error(_uncached(model, texts), expected)
     for fast in (True, False):
         if fast:
             products.enter_context(packed_linears(model))
         for kind in _kinds(model):
             way = Way(kind, fast)
             try:
-                _check(model, way, texts, expected)
+                if (error := _error(_looped(model, way, texts), expected)) <= tolerance:
+                    return way
+                logger.debug("The trial of %s is off by %.2g.", way, error)
             except torch.OutOfMemoryError:
                 raise
-            except Exception as error:  # the model's code is foreign, and may raise anything
-                logger.debug("The trial of %s failed: %r", way, error)
-            else:
-                return way
+            except Exception as failure:  # the model's code is foreign, and may raise anything
+                logger.debug("The trial of %s failed: %r", way, failure)
         products.close()
     logger.warning("This model's cache fails our trial, so it runs without one, which is slow.")
     return Way("uncached", fast_products=False)
 
 
+def _nudge(module: torch.nn.Module, args: object, output: torch.Tensor) -> torch.Tensor:
+    nudged = output.clone()
+    nudged[..., ::2] *= 1 + torch.finfo(torch.bfloat16).eps
+    return nudged
+
+
+def _error(logits: torch.Tensor, right: torch.Tensor) -> float:
+    """In standard deviations of the logits. An overflow is the sampler's to report."""
+    finite = right.isfinite()
+    spread = right[finite].std() + torch.finfo(right.dtype).tiny
+    return float((logits - right)[finite].square().mean().sqrt() / spread) if finite.any() else 0.0
+
+
+def _uncached(model: PreTrainedModel, texts: list[_Text]) -> torch.Tensor:
+    with attention_by(model, "eager" if model._supports_attention_backend else None):
+        return torch.cat([uncached(model, *text).float() for text in texts])
+
+
 @torch.inference_mode()
-def _check(
-    model: PreTrainedModel,
-    way: Way,
-    texts: list[tuple[Tokens, tuple[int, ...]]],
-    expected: list[torch.Tensor],
-) -> None:
+def _looped(model: PreTrainedModel, way: Way, texts: list[_Text]) -> torch.Tensor:
     answers = {Sample((prompt,), 0, stop=Stop(len(answer) + 1)): answer for prompt, answer in texts}
     dictation, passes = _Dictation(Sampler(), answers=answers), way.passes(model, 256)
     with attention_by(model, way.attention()):
         Loop(passes, dictation, lambda done: None, len(answers)).run(answers, Selection())
-    tolerance = 0.15 if is_rounded(model) else 1e-3
-    for sample, right in zip(answers, expected, strict=True):
-        finite = right.isfinite()  # an overflow is the sampler's to report
-        error = (torch.stack(dictation.logits[sample]) - right)[finite].square().mean().sqrt()
-        if finite.any() and not error <= tolerance * right[finite].std():
-            raise ValueError(f"the logits are off by {error:.2g}")
     if isinstance(passes, Packed):
         way.token_bytes = passes.cache.token_bytes()
+    return torch.stack([row for sample in answers for row in dictation.logits[sample]])

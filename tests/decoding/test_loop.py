@@ -59,7 +59,9 @@ def counted(model, samples, steering=None, on_finished=None, **options):
     seen, runner = [], Engine(model, **options)
 
     def count(module, args, kwargs):
-        seen.append((tuple(kwargs["input_ids"].shape), torch.as_tensor(kwargs["logits_to_keep"]).numel()))
+        seen.append(
+            (tuple(kwargs["input_ids"].shape), torch.as_tensor(kwargs["logits_to_keep"]).numel())
+        )
 
     with runner.ready(), model.register_forward_pre_hook(count, with_kwargs=True):
         runner.decode(samples, steering or Steering(Sampler()), on_finished)
