@@ -2,8 +2,9 @@
 
     python -m benchmarks.shapes llama-8b --full      # on a GPU
     python -m benchmarks.shapes few k2 k100 long smol-1.7b gemma2 qwen3
+    python -m benchmarks.shapes Qwen3_5Text Qwen3Next GptOss Llama4Text Lfm2 Gemma4Text
 
-Needs torch and transformers alone. Every rival makes the same answer lengths, log-normal with
+Needs torch, transformers and pytest alone. Every rival makes the same answer lengths, log-normal with
 mean 32 and at most 100. Random weights give no two samples a common start, which real ones do.
 """
 
@@ -23,6 +24,7 @@ from lm_eval_analogy.decoding.engine import Engine
 from lm_eval_analogy.decoding.sample import Sample, Stop
 from lm_eval_analogy.decoding.sampling import Sampler
 from lm_eval_analogy.decoding.steering import Steering
+from tests.tiny import FAMILIES, family_model
 
 END = -1
 SHARED = 50  # tokens of system message and instruction
@@ -42,7 +44,7 @@ WORKLOADS = {  # shape, sources, K, shortest and longest prompt
     "smol-1.7b": ("smol-1.7b", 1, 10, 70, 110),
     "gemma2": ("gemma2", 1, 10, 70, 110),
     "qwen3": ("qwen3", 1, 10, 70, 110),
-}
+} | {name: (name, 12, 10, 70, 110) for name in FAMILIES}  # the tests' tiny models
 
 
 @dataclass
@@ -56,6 +58,14 @@ class FixedLengths(Steering):
 
 
 def random_model(shape, device):
+    model = family_model(shape, device) if shape in FAMILIES else _shaped(shape, device)
+    model.generation_config = transformers.GenerationConfig(
+        do_sample=True, temperature=0.7, top_k=0, pad_token_id=0, decoder_start_token_id=0
+    )
+    return model
+
+
+def _shaped(shape, device):
     family, *sizes = SHAPES[shape]
     names = (
         "hidden_size intermediate_size num_hidden_layers num_attention_heads "
@@ -66,11 +76,7 @@ def random_model(shape, device):
     )
     with torch.device(device):
         dtype = torch.bfloat16 if device == "cuda" else torch.float32
-        model = transformers.AutoModelForCausalLM.from_config(config, dtype=dtype).eval()
-    model.generation_config = transformers.GenerationConfig(
-        do_sample=True, temperature=0.7, top_k=0, max_new_tokens=100, pad_token_id=0
-    )
-    return model
+        return transformers.AutoModelForCausalLM.from_config(config, dtype=dtype).eval()
 
 
 def ours(model, prompts, lengths):
@@ -113,9 +119,8 @@ def measure(name, device, in_full, batches):
     shape, sources, k, shortest, longest = WORKLOADS[name]
     rng, model = random.Random(0), random_model(shape, device)
     sizes = sorted((rng.randint(shortest, longest) for _ in range(sources)), reverse=True)
-    distinct = [
-        (*range(3, 3 + SHARED), *rng.choices(range(3, 40_000), k=n - SHARED)) for n in sizes
-    ]
+    words = range(3, min(40_000, model.config.get_text_config().vocab_size))
+    distinct = [(*range(3, 3 + SHARED), *rng.choices(words, k=n - SHARED)) for n in sizes]
     prompts = [prompt for prompt in distinct for _ in range(k)]
     lengths = [min(100, math.ceil(rng.lognormvariate(math.log(32) - 0.125, 0.5))) for _ in prompts]
 

@@ -67,6 +67,8 @@ class Held(torch.Tensor):
 
     @classmethod
     def __torch_dispatch__(cls, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:  # type: ignore[override]
+        if func is torch.ops.aten.detach.default:
+            return Held(args[0].source, args[0].int8)
         if func._schema.is_mutable and isinstance(args[0], Held):
             raise TypeError("To change a model's weights, load it yourself and pass it in.")
         args, kwargs = tree_map_only(Held, lambda held: held.source.float(), (args, kwargs or {}))
