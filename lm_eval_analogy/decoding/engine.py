@@ -1,7 +1,7 @@
 """The entry to the decode loop: prepares the model, checks the work and survives a full device."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, nullcontext
 
 import torch
 from transformers import PreTrainedModel
@@ -69,13 +69,14 @@ class Engine:
             raise ContextError(prompt_tokens, max_tokens, self.max_length)
 
     def check_steering(self, steering: Steering) -> None:
-        if steering.looping.loop_block:
-            with self.ready() as way:
-                if way.kind != "packed":
-                    raise InputError(
-                        "This model keeps a cache of its own, so no block of it can run twice. "
-                        "Drop loop_depth, entropy_gate or the decoder that loops."
-                    )
+        if not steering.looping.loop_block:
+            return
+        with nullcontext(self._way) if self._way else self.ready() as way:
+            if way.kind != "packed":
+                raise InputError(
+                    "This model keeps a cache of its own, so no block of it can run twice. "
+                    "Drop loop_depth, entropy_gate or the decoder that loops."
+                )
 
     @contextmanager
     def ready(self) -> Iterator[Way]:

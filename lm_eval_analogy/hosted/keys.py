@@ -3,6 +3,8 @@
 import os
 import re
 from collections.abc import Mapping
+from functools import cache
+from html.entities import html5
 from typing import Any
 from urllib.parse import urlsplit
 
@@ -42,6 +44,21 @@ def refuse_secrets(settings: Mapping[str, Any]) -> None:
                 "environment variable and name that in api_key_env or judge_api_key_env. Hugging "
                 "Face reads HF_TOKEN."
             )
+
+
+@cache
+def spellings(key: str) -> re.Pattern[str]:
+    """The key with any of its characters escaped, once or more, as in JSON, a URL or HTML."""
+
+    def forms(character: str) -> str:
+        code = f"(?i:{ord(character):x})"
+        names = "".join(f"|{name}" for name, text in html5.items() if text == character)
+        return (
+            rf"(?:\\{{0,7}}{re.escape(character)}|\\{{1,8}}(?:u00|x){code}|%(?:25)*{code}"
+            rf"|&(?:amp;)*(?:#0*{ord(character)};|#[xX]0*{code};{names}))"
+        )
+
+    return re.compile("".join(map(forms, key)))
 
 
 def key_for(base_url: str, variable: str | None) -> str | None:

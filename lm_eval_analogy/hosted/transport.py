@@ -12,7 +12,7 @@ from urllib.parse import urlsplit
 import openai
 
 from lm_eval_analogy.errors import InputError, RunError
-from lm_eval_analogy.hosted.keys import key_for
+from lm_eval_analogy.hosted.keys import key_for, spellings
 
 _LONGEST_WAIT = 120.0
 _JITTER = random.SystemRandom()  # the global generator is the caller's
@@ -68,7 +68,7 @@ class Transport:
 
     def redact(self, text: str) -> str:
         """Servers quote keys back. One as short as `EMPTY` is a placeholder and a common word."""
-        return text.replace(self._key, "[key]") if self._key and len(self._key) > 5 else text
+        return spellings(self._key).sub("[key]", text) if self._key and len(self._key) > 5 else text
 
     def request(
         self,

@@ -20,7 +20,6 @@ from lm_eval_analogy.filters.reasoning import invites_reasoning, is_marker, open
 from lm_eval_analogy.models.base import Writer
 from lm_eval_analogy.models.desk import Script
 from lm_eval_analogy.models.draws import Draw, Family, Job
-from lm_eval_analogy.models.plans import asks_for_plan
 from lm_eval_analogy.models.processors import import_processor, with_model_defaults
 from lm_eval_analogy.models.turns import Embeddings, answer_in_turns, steered
 from lm_eval_analogy.records import Deliver, Reply
@@ -102,8 +101,7 @@ class LocalWriter(Writer):
                 )
             assert briefs[0]
             self._embed = Embeddings(briefs[0].embed)
-            if unplanned := [family for family in families if not asks_for_plan(family)]:
-                self._check_last_turn(max(unplanned, key=lambda f: len(f[-1].prompt)), job)
+            self._check_last_turn(max(families, key=lambda f: len(f[-1].prompt)), job)
         with ExitStack() as self._prepared:
             return super().write(families, job, progress)
 

@@ -9,6 +9,7 @@ import threading
 import time
 from collections import Counter
 from pathlib import Path
+from urllib.parse import quote
 
 import pytest
 
@@ -206,6 +207,25 @@ def test_no_key_is_written_or_sent_astray(run_api, server, monkeypatch):
     assert not [
         path for path in Path().rglob("*") if path.is_file() and KEY.encode() in path.read_bytes()
     ]
+
+
+@pytest.mark.parametrize(
+    "escape",
+    [
+        lambda key: key.replace("/", "\\/"),
+        lambda key: json.dumps(key.replace("/", "\\/").replace("+", "\\u002B"))[1:-1],
+        lambda key: quote(quote(key, safe="")),
+        lambda key: key.replace("/", "&#x2F;").replace("+", "&#43;").replace("=", "&equals;"),
+    ],
+)
+def test_a_key_that_is_echoed_in_an_escaped_form_is_not_printed(
+    run_api, server, monkeypatch, escape
+):
+    monkeypatch.setenv("MY_KEY", key := "first/middle+last=")
+    server.reply = lambda body: (401, f"Incorrect key {escape(key)}")
+    printed = run_api(args="api_key_env=MY_KEY").text
+    assert "Incorrect key [key]" in printed
+    assert "middle" not in printed
 
 
 @pytest.mark.parametrize(
