@@ -9,12 +9,8 @@ import transformers
 from lm_eval_analogy.decoding.sample import Sample, Stop
 
 ARCHITECTURES = ["Llama", "Mistral", "Qwen3", "Phi3", "Gemma2", "GPT2"]
-DEVICES = [
-    "cpu",
-    pytest.param(
-        "cuda", marks=pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
-    ),
-]
+needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
+DEVICES = ["cpu", pytest.param("cuda", marks=needs_gpu)]
 VOCABULARY = 97
 STOP = Stop(36, frozenset({2, 3, 4}))
 _SPECIFIC = {

@@ -3,7 +3,6 @@
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
-import numpy as np
 import torch
 from torch.nn.functional import pad, scaled_dot_product_attention
 
@@ -35,7 +34,7 @@ class Step:
     def __init__(self, cache: Cache, tiles: Tiles, device: torch.device, fetch_bytes: int) -> None:
         self._cache, self._counts, self._fetch_bytes = cache, tiles.counts, fetch_bytes
         arrays = (tiles.tokens, tiles.queries, tiles.keys)
-        self.inputs = upload(np.concatenate([array.ravel() for array in arrays]), device)
+        self.inputs = upload(tiles.flat(), device)
         parts = self.inputs.split([array.size for array in arrays])
         self.tokens, self._queries, self._keys = (
             part.view(array.shape) for part, array in zip(parts, arrays, strict=True)

@@ -15,11 +15,11 @@ Path = NDArray[np.int32]
 
 
 class Cache:
-    """Has room for `slots` tokens at first, and grows. The lowest free slots are handed out first,
-    because main memory that is never written costs nothing."""
+    """Has room for `slots` tokens at first, and grows, quickly up to `capacity`. The lowest free
+    slots are handed out first, because main memory that is never written costs nothing."""
 
-    def __init__(self, slots: int) -> None:
-        self.slots = slots
+    def __init__(self, slots: int, capacity: int = 0) -> None:
+        self.slots, self._capacity = slots, capacity
         self._top = 0
         self._free: Path = np.empty(0, np.int32)
         self._stores: list[torch.Tensor] = []
@@ -27,6 +27,11 @@ class Cache:
     @property
     def used(self) -> int:
         return self._top - len(self._free)
+
+    @property
+    def settled(self) -> bool:
+        """Whether the next pass finds its stores as the last one left them."""
+        return bool(self._stores) and len(self._stores[-1]) == self.slots
 
     def keep(self, paths: Sequence[Path]) -> None:
         """Free every slot that is on none of these paths. -1 is a slot that is not yet given."""
@@ -40,7 +45,11 @@ class Cache:
         new = np.arange(self._top, self._top + count - len(reused), dtype=np.int32)
         self._top += len(new)
         if self._top > self.slots:
-            self.slots = self._top * 5 // 4
+            self.slots = (
+                min(2 * self._top, self._capacity)
+                if self._top <= self._capacity
+                else self._top * 5 // 4
+            )
         return np.concatenate([reused, new])
 
     def store(self, call: int, like: torch.Tensor) -> torch.Tensor:

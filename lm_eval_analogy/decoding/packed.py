@@ -10,6 +10,7 @@ from transformers import PreTrainedModel
 from lm_eval_analogy.decoding.attention import Step
 from lm_eval_analogy.decoding.cache import Cache, Path
 from lm_eval_analogy.decoding.devices import input_device
+from lm_eval_analogy.decoding.graphs import Graphs
 from lm_eval_analogy.decoding.passes import Branch, Passes
 from lm_eval_analogy.decoding.prefixes import Prefixes
 from lm_eval_analogy.decoding.runner import forward
@@ -38,11 +39,12 @@ class Packed(Passes):
 
     rewinds = True
 
-    def __init__(self, model: PreTrainedModel, capacity: int) -> None:
+    def __init__(self, model: PreTrainedModel, capacity: int, graphs: bool = False) -> None:
         self._model, self._capacity = model, capacity
         self._device, self._sizes = input_device(model), sizes_for(model)
         self.rows, self.overlap_rows = fitting_rows(model), self._sizes.overlap_rows
-        self.cache = Cache(capacity if self._device.type == "cpu" else 0)
+        self.cache = Cache(min(capacity, self._sizes.first_slots), capacity)
+        self._graphs = Graphs(model, self.cache) if graphs else None
         self._unfilled: list[tuple[Tokens, Path]] = []
 
     def open(self, live: Sequence[Branch], ended: Sequence[Branch], expected: float) -> bool:
@@ -95,6 +97,9 @@ class Packed(Passes):
                 last.paths.append(path[:length])
                 last.ids.append(answer[-1] if answer else context[-1])
         last.counts += [1] * rows
+        graphs = self._graphs if len(passes) == 1 else None
+        if graphs and (replay := graphs.prepare(last.ids, last.paths, last.counts, rows)):
+            return replay
         cuts = [cut(p.ids, p.paths, p.counts, self._sizes.fetch_cost) for p in passes]
 
         def work() -> torch.Tensor:

@@ -24,10 +24,12 @@ class Sizes:
     padded_rows: int
     padded_tokens: int
     """These two limit a batch in the model's own cache."""
+    first_slots: int
+    """The packed cache's first size. Main memory costs nothing until it is written."""
 
 
-CPU = Sizes(192, 384, 6, 4 << 20, sys.maxsize, 96, 1 << 14)
-GPU = Sizes(4096, 8000, 40, 512 << 20, 1024, 1024, 1 << 18)
+CPU = Sizes(192, 384, 6, 4 << 20, sys.maxsize, 96, 1 << 14, sys.maxsize)
+GPU = Sizes(4096, 8000, 40, 512 << 20, 1024, 1024, 1 << 18, 1 << 14)
 _CPU_CACHE = 768 << 20
 _FEWEST_SAMPLES = 8
 

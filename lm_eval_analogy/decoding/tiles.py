@@ -28,9 +28,29 @@ class Tiles:
     counts: list[int]
     """Each tile's keys without the padding."""
 
+    def flat(self) -> NDArray[np.int32]:
+        return np.concatenate([self.tokens, self.queries, self.keys], axis=None)
+
+    def with_keys(self, count: int) -> "Tiles":
+        """The same tiles, each padded to that many keys."""
+        keys = _no_keys(len(self.counts), count, self.keys[0, 0, 0], self.queries.shape[2])
+        keys[..., : self.keys.shape[2]] = self.keys
+        return Tiles(self.tokens, self.queries, keys, [count] * len(self.counts))
+
+
+def _no_keys(tiles: int, count: int, written_slot: int, width: int) -> NDArray[np.int32]:
+    """Padding is a slot that is written, and that no token lists."""
+    keys = np.zeros((3, tiles, count), np.int32)
+    keys[0], keys[2] = written_slot, width
+    return keys
+
 
 def cut(
-    ids: Sequence[int], paths: Sequence[Path], counts: Sequence[int], fetch_cost: float
+    ids: Sequence[int],
+    paths: Sequence[Path],
+    counts: Sequence[int],
+    fetch_cost: float,
+    widths: Sequence[int] = _WIDTHS,
 ) -> Tiles:
     """`ids` are the last `counts` tokens of each path in turn. To fetch a key costs as much as
     `fetch_cost` tokens' products with it."""
@@ -44,7 +64,7 @@ def cut(
     shared[ends[:-1]] = np.minimum(parting, positions[ends[:-1]])
 
     own = int((positions + 1 - shared).sum())
-    width = min(_WIDTHS, key=lambda n: (own + shared[n::n].sum() + shared[0]) * (fetch_cost + n))
+    width = min(widths, key=lambda n: (own + shared[n::n].sum() + shared[0]) * (fetch_cost + n))
     width = -(-len(ids) // -(-len(ids) // width))  # as many tiles, with less padding
     shared[::width] = 0
     listed = positions + 1 - shared
@@ -52,8 +72,7 @@ def cut(
     at = np.arange(len(owners)) + (positions + 1 - listed.cumsum())[owners]
     sizes = np.add.reduceat(listed, np.arange(0, len(ids), width))
 
-    keys = np.zeros((3, len(sizes), -(-sizes.max() // ALIGNMENT) * ALIGNMENT), np.int32)
-    keys[0], keys[2] = table[0, 0], width  # padding: a slot that is written, listed by no token
+    keys = _no_keys(len(sizes), -(-sizes.max() // ALIGNMENT) * ALIGNMENT, table[0, 0], width)
     real = np.arange(keys.shape[2]) < sizes[:, None]
     for part, values in zip(keys, (table[rows[owners], at], at, owners % width), strict=True):
         part[real] = values

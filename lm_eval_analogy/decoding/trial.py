@@ -1,6 +1,7 @@
 """A short trial that finds the fastest way to run a model that gives its own logits."""
 
 from collections import Counter
+from collections.abc import Iterator
 from contextlib import ExitStack
 from dataclasses import dataclass, field
 from typing import Literal
@@ -33,12 +34,13 @@ _ATTENTION = {"full_attention", "sliding_attention", "chunked_attention"}
 class Way:
     kind: Kind
     fast_products: bool
+    graphs: bool = False
     token_bytes: Counter[torch.device] = field(default_factory=Counter)
     """What a token takes in the packed cache."""
 
     def passes(self, model: PreTrainedModel, capacity: int) -> Passes:
         if self.kind == "packed":
-            return Packed(model, capacity)
+            return Packed(model, capacity, self.graphs)
         return (
             Uncached(model) if self.kind == "uncached" else OwnCache(model, self.kind == "padded")
         )
@@ -61,14 +63,18 @@ class _Dictation(Steering):
         return [(*self.answers[s], 0)[s.spent] for group in groups for s in group]
 
 
-def _kinds(model: PreTrainedModel) -> list[Kind]:
-    """In 16 bits a trial is too coarse to show a slight leak between rows, so a model that says
-    that it mixes tokens outside attention is never packed."""
+def _ways(model: PreTrainedModel, fast: bool) -> Iterator[Way]:
+    """The fastest first. In 16 bits a trial is too coarse to show a slight leak between rows, so a
+    model that says that it mixes tokens outside attention is never packed."""
     layers = set(getattr(model.config.get_text_config(), "layer_types", None) or ())
     convolves = any(isinstance(m, torch.nn.Conv1d) for m in model.get_decoder().modules())
     mixes = model.config.is_encoder_decoder or convolves or layers - _ATTENTION
-    packs = model._supports_attention_backend and not mixes
-    return ["packed", "padded", "unpadded"] if packs else ["padded", "unpadded"]
+    if model._supports_attention_backend and not mixes:
+        if model.device.type == "cuda":
+            yield Way("packed", fast, graphs=True)
+        yield Way("packed", fast)
+    yield Way("padded", fast)
+    yield Way("unpadded", fast)
 
 
 def find_way(model: PreTrainedModel, products: ExitStack) -> Way:
@@ -85,8 +91,7 @@ def find_way(model: PreTrainedModel, products: ExitStack) -> Way:
     for fast in (True, False):
         if fast:
             products.enter_context(packed_linears(model))
-        for kind in _kinds(model):
-            way = Way(kind, fast)
+        for way in _ways(model, fast):
             try:
                 if (error := _error(_looped(model, way, texts), expected)) <= tolerance:
                     return way
