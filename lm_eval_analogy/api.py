@@ -5,9 +5,11 @@ from collections.abc import Mapping, Sequence
 from contextlib import nullcontext
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import pandas as pd
+lazy from lm_eval.api.model import LM
+lazy from transformers import PreTrainedModel, PreTrainedTokenizerBase
 
 from lm_eval_analogy.errors import InputError
 from lm_eval_analogy.hosted.keys import refuse_secrets
@@ -15,10 +17,10 @@ from lm_eval_analogy.plugins import path_of
 from lm_eval_analogy.results.frames import by_source, by_task
 from lm_eval_analogy.results.reading import read_results
 from lm_eval_analogy.settings import TaskSettings
-
-if TYPE_CHECKING:
-    from lm_eval.api.model import LM
-    from transformers import PreTrainedModel, PreTrainedTokenizerBase
+lazy from lm_eval_analogy.caller import random_state_kept
+lazy from lm_eval_analogy.data.generations import generations_of, sets_of
+lazy from lm_eval_analogy.harness.loaded import run_loaded
+lazy from lm_eval_analogy.pipeline.rescoring import run_of, score_runs, scoring_settings
 
 StrPath = str | os.PathLike[str]
 
@@ -47,10 +49,6 @@ def score(
     Returns one row, or with `per_source` a row for each source in the order given. Files are
     kept only if `output_path` is given.
     """
-    from lm_eval_analogy.caller import random_state_kept
-    from lm_eval_analogy.data.generations import generations_of, sets_of
-    from lm_eval_analogy.pipeline.rescoring import run_of, score_runs, scoring_settings
-
     given = generations_of(sets_of(sources, generations))
     scored = run_of(given, scoring_settings(settings, "the settings"), model_name, model_name)
     scored.keep_replies = bool(output_path)
@@ -65,10 +63,10 @@ def score(
 
 
 def run(
-    model: "PreTrainedModel | LM",
+    model: PreTrainedModel | LM,
     tasks: str | Sequence[str],
     *,
-    tokenizer: "PreTrainedTokenizerBase | None" = None,
+    tokenizer: PreTrainedTokenizerBase | None = None,
     gen_kwargs: Mapping[str, Any] | None = None,
     limit: float | None = None,
     seed: int = 1234,
@@ -82,9 +80,6 @@ def run(
 
     `settings` are those of `--metadata`. Returns what `load_results` gives for the new files.
     """
-    from lm_eval_analogy.caller import random_state_kept
-    from lm_eval_analogy.harness.loaded import run_loaded
-
     refuse_secrets(settings)
     parsed = TaskSettings.parse(settings, "the settings").model_dump(exclude_unset=True)
     if isinstance(model, str):

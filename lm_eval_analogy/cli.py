@@ -10,6 +10,16 @@ from pathlib import Path
 from lm_eval_analogy import TASKS_DIR
 from lm_eval_analogy.errors import InputError, RunError
 from lm_eval_analogy.harness import arguments
+lazy from lm_eval_analogy.analysis import compare
+lazy from lm_eval_analogy.harness.command import run_command
+lazy from lm_eval_analogy.judge import check_command
+lazy from lm_eval_analogy.pipeline.rescoring import runs_in_file, score_runs, scoring_settings
+lazy from lm_eval_analogy.pipeline.summary import summary
+lazy from lm_eval_analogy.report.page import write_report
+lazy from lm_eval_analogy.results.reading import read_results
+lazy from lm_eval_analogy.sweeps.config import load_config
+lazy from lm_eval_analogy.sweeps.estimate import estimate
+lazy from lm_eval_analogy.sweeps.sweep import run_sweep
 
 Command = Callable[[argparse.Namespace], int | None]
 
@@ -31,9 +41,6 @@ _SHARED: dict[str, dict[str, object]] = {
 
 
 def _run(args: argparse.Namespace) -> None:
-    from lm_eval_analogy.harness.command import run_command
-    from lm_eval_analogy.pipeline.summary import summary
-
     runs, document = run_command(args, chat_template=not vars(args).pop("no_chat_template"))
     if document:
         print(arguments.tables(document.results), summary(runs, document), sep="\n")
@@ -48,9 +55,6 @@ def _path(args: argparse.Namespace) -> None:
 
 
 def _score(args: argparse.Namespace) -> None:
-    from lm_eval_analogy.pipeline.rescoring import runs_in_file, score_runs, scoring_settings
-    from lm_eval_analogy.pipeline.summary import summary
-
     settings = scoring_settings(args.metadata, "--metadata")
     runs = runs_in_file(args.file, settings, args.model_name, args.limit)
     documents = score_runs(runs, args.output_path, args.device, args.limit)
@@ -59,18 +63,12 @@ def _score(args: argparse.Namespace) -> None:
 
 
 def _check_judge(args: argparse.Namespace) -> int:
-    from lm_eval_analogy.judge.check_command import describe, run_check
-
-    report = run_check(args.metadata, args.output_path, args.limit, args.device)
-    print(describe(report))
+    report = check_command.run_check(args.metadata, args.output_path, args.limit, args.device)
+    print(check_command.describe(report))
     return 0 if report["fit"] else 1
 
 
 def _sweep(args: argparse.Namespace) -> None:
-    from lm_eval_analogy.sweeps.config import load_config
-    from lm_eval_analogy.sweeps.estimate import estimate
-    from lm_eval_analogy.sweeps.sweep import run_sweep
-
     config = load_config(args.config, args.metadata, args.limit)
     if args.dry_run:
         print(estimate(config, args.output_path))
@@ -79,25 +77,12 @@ def _sweep(args: argparse.Namespace) -> None:
 
 
 def _compare(args: argparse.Namespace) -> None:
-    from lm_eval_analogy.analysis.compare import compare, describe
-    from lm_eval_analogy.results.reading import read_results
-
-    print(
-        describe(
-            compare(
-                read_results(args.results),
-                args.output_path,
-                args.featurizer,
-                args.limit,
-                args.device,
-            )
-        )
-    )
+    runs = read_results(args.results)
+    found = compare.compare(runs, args.output_path, args.featurizer, args.limit, args.device)
+    print(compare.describe(found))
 
 
 def _report(args: argparse.Namespace) -> None:
-    from lm_eval_analogy.report.page import write_report
-
     print(write_report(args.results, args.output_path))
 
 

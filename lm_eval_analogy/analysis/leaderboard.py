@@ -26,7 +26,7 @@ class Entry:
     runs: list[Result]
     rank: int | None = None
     intervals: dict[str, tuple[float, float]] = field(default_factory=dict)
-    tied_with: list["Entry"] = field(default_factory=list)
+    tied_with: list[Entry] = field(default_factory=list)
 
     @property
     def model(self) -> str:

@@ -186,7 +186,7 @@ def _from_sample(path: Path, row: Row) -> Row:
         analysis, source = doc.get("analysis", {}), doc["source"]
         columns = {name: analysis[name] for name in DETAILS if name in analysis}
         details = [{name: of[n] for name, of in columns.items()} for n in range(len(raw))]
-    except (KeyError, IndexError, TypeError, AttributeError):
+    except KeyError, IndexError, TypeError, AttributeError:
         raise InputError(f"{path}, {row.place} is not a sample of an analogy task.") from None
     if "rest" in doc:
         raise InputError(f"{path} holds memorisation samples, which are not analogies.")

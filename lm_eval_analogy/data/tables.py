@@ -7,6 +7,8 @@ from collections.abc import Collection, Iterator
 from pathlib import Path
 from typing import Any
 
+lazy from openpyxl import load_workbook
+
 from lm_eval_analogy.data.grids import (
     ONLY_COLUMN,
     Grid,
@@ -117,7 +119,7 @@ def _sheet(path: Path, names: Collection[str]) -> Grid:
         with zipfile.ZipFile(path) as archive:
             _check_size(sum(member.file_size for member in archive.infolist()))
         grids = _grids(path, computed=False)
-    except (zipfile.BadZipFile, KeyError, SyntaxError):
+    except zipfile.BadZipFile, KeyError, SyntaxError:
         raise InputError("it is not an xlsx workbook, or is damaged. Save it again.") from None
     titles = [title for title, grid in grids.items() if has_header(grid, names)] or list(grids)
     if len(titles) > 1:
@@ -136,8 +138,6 @@ def _sheet(path: Path, names: Collection[str]) -> Grid:
 
 
 def _grids(path: Path, computed: bool) -> dict[str, Grid]:
-    from openpyxl import load_workbook
-
     grids = {}
     with path.open("rb") as file:
         for sheet in load_workbook(file, read_only=True, data_only=computed).worksheets:

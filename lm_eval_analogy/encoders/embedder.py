@@ -6,10 +6,12 @@ from functools import cached_property, lru_cache
 
 import numpy as np
 from numpy.typing import NDArray
+lazy from sentence_transformers import SentenceTransformer
 
 from lm_eval_analogy.errors import InputError
 from lm_eval_analogy.metrics.rewording import rewording_cosine
 from lm_eval_analogy.storage.hashing import local_weights
+lazy from lm_eval_analogy.decoding.onednn import packed_linears
 
 _BATCH = 32
 _WORTH_PACKING = 200
@@ -17,8 +19,6 @@ _WORTH_PACKING = 200
 
 class Embedder:
     def __init__(self, name: str, device: str | None) -> None:
-        from sentence_transformers import SentenceTransformer
-
         try:
             self._model = SentenceTransformer(name, device=device)
         except (OSError, ValueError) as error:
@@ -29,8 +29,6 @@ class Embedder:
 
     def __call__(self, texts: Sequence[str], quiet: bool = False) -> NDArray[np.float32]:
         """Normalised embeddings. A text that occurs twice is encoded once."""
-        from lm_eval_analogy.decoding.onednn import packed_linears
-
         rows = {text: row for row, text in enumerate(dict.fromkeys(texts))}
         if not rows:
             return np.zeros((0, 1), dtype=np.float32)

@@ -5,8 +5,11 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 from tqdm import tqdm
+lazy import torch
+lazy from transformers import AutoModel, AutoTokenizer
 
 from lm_eval_analogy.errors import InputError
+lazy from lm_eval_analogy.decoding.devices import choose_device
 
 _MAX_TOKENS = 1024
 _BATCH_TOKENS = 2048
@@ -14,11 +17,6 @@ _BATCH_TOKENS = 2048
 
 def featurize(texts: Sequence[str], name: str, device: str | None) -> NDArray[np.float32]:
     """The model's last-layer state at each non-empty text's last token."""
-    import torch
-    from transformers import AutoModel, AutoTokenizer
-
-    from lm_eval_analogy.decoding.devices import choose_device
-
     device = choose_device(device)
     try:
         tokenizer = AutoTokenizer.from_pretrained(name)

@@ -8,7 +8,9 @@ from typing import Any
 from lm_eval._cli.ls import List
 from lm_eval._cli.run import Run
 from lm_eval._cli.utils import MergeDictAction
-from lm_eval.utils import make_table
+from lm_eval.utils import make_table, setup_logging
+
+lazy from lm_eval_analogy.harness.catalogue import task_manager
 
 
 class Pairs(MergeDictAction):
@@ -38,8 +40,6 @@ def add_commands(commands: Any, program: str) -> dict[str, argparse.ArgumentPars
 
 
 def start_logging() -> None:
-    from lm_eval.utils import setup_logging
-
     setup_logging()
 
 
@@ -48,8 +48,6 @@ def tables(results: Mapping[str, Any]) -> str:
 
 
 def task_list(what: str | None, include_path: str | None) -> str:
-    from lm_eval_analogy.harness.catalogue import task_manager
-
     kinds = {
         f"list_{kind}": what in (None, "tasks", kind) for kind in ("groups", "subtasks", "tags")
     }

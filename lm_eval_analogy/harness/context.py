@@ -53,7 +53,7 @@ class Context:
         assert run.scoring and run.scoring.embedding_model  # noqa: PT018
         return self.tools.embedder(run.scoring.embedding_model)(texts, quiet=True)
 
-    def gather(self, task: "AnalogyTask") -> None:
+    def gather(self, task: AnalogyTask) -> None:
         """Put every rank's replies into the first rank's run."""
         parts = self.lm.gather_object(task.replies(), dst=0)
         if not self.lm.rank:
@@ -61,7 +61,7 @@ class Context:
             for item in self.runs[task.task_name].items:
                 item.replies = replies[item.doc["id"]]
 
-    def after_generation(self, task: "AnalogyTask") -> list[Item]:
+    def after_generation(self, task: AnalogyTask) -> list[Item]:
         """Returns the items that lm-eval itself is to log and aggregate."""
         self.gather(task)
         return []

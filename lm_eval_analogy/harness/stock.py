@@ -59,7 +59,7 @@ def _reading_frames() -> Iterator[None]:
 class StockContext(Context):
     """Takes each run through the stages at the points where lm-eval calls its task."""
 
-    tasks: list["AnalogyTask"] = field(default_factory=list)
+    tasks: list[AnalogyTask] = field(default_factory=list)
     groups: list[Any] = field(default_factory=list)
     output: Output = field(default_factory=lambda: Output(None, Path()))
     evaluation: object = None
@@ -68,7 +68,7 @@ class StockContext(Context):
     saved: bool = False
 
     @classmethod
-    def of(cls, task: "AnalogyTask", options: Mapping[str, Any]) -> "StockContext | None":
+    def of(cls, task: AnalogyTask, options: Mapping[str, Any]) -> StockContext | None:
         """One for all our tasks in an evaluation. None where a task is built outside any."""
         frames = _frames()
         if not frames and "tokenizer_name" not in options:  # which only the evaluator passes
@@ -118,7 +118,7 @@ class StockContext(Context):
             prepare(runs[each.task_name], context.tools)
         return context
 
-    def after_generation(self, task: "AnalogyTask") -> list[Item]:
+    def after_generation(self, task: AnalogyTask) -> list[Item]:
         if not self.saved:  # every task's replies, before the first can fail to be judged
             self._save_all()
         run = self.runs[task.task_name]

@@ -7,6 +7,10 @@ from lm_eval_analogy.judge.judge import Judge, Ledger
 from lm_eval_analogy.judge.prompts import Prompts
 from lm_eval_analogy.settings import TaskSettings
 from lm_eval_analogy.storage.hashing import local_weights
+lazy from lm_eval_analogy.judge.builtin.judge import BuiltinJudge
+lazy from lm_eval_analogy.judge.hosted import HostedOracle
+lazy from lm_eval_analogy.judge.local import LocalOracle
+lazy from lm_eval_analogy.judge.prompted import PROBE, PromptedJudge
 
 
 def wants_judge(settings: TaskSettings, language: str) -> bool:
@@ -28,21 +32,13 @@ def make_judge(settings: TaskSettings, device: str | None, quiet: bool = False) 
     """Probes a hosted judge, and checks a local one. Weights load at the first new question."""
     ledger = Ledger(quiet)
     if not settings.named_judge:
-        from lm_eval_analogy.judge.builtin.judge import BuiltinJudge
-
         return BuiltinJudge(device, ledger)
-
-    from lm_eval_analogy.judge.prompted import PROBE, PromptedJudge
 
     prompts, signature = Prompts(settings.judge_prompts), planned_signature(settings)
     if settings.judge_pretrained:
-        from lm_eval_analogy.judge.local import LocalOracle
-
         return PromptedJudge(
             LocalOracle(settings.judge_pretrained, device), prompts, ledger, signature
         )
-
-    from lm_eval_analogy.judge.hosted import HostedOracle
 
     oracle = HostedOracle(settings, prompts.pair("quality", *PROBE), quiet)
     return PromptedJudge(oracle, prompts, ledger, signature)

@@ -96,7 +96,7 @@ def _json_object(reply: str | None) -> dict[str, Any] | None:
                 objects.append(text[start : part.end()])
     try:
         values = [_loads(found) for found in objects]
-    except (ValueError, RecursionError):
+    except ValueError, RecursionError:
         return None
     whole = [value for value in values if isinstance(value, dict) and value]
     return whole[0] if whole and all(value == whole[0] for value in whole) else None

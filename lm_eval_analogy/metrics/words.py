@@ -2,6 +2,8 @@
 
 import re
 
+lazy from icu4py.breakers import WordBreaker
+
 _UNSPACED = re.compile(
     "[\u0e00-\u0fff\u1000-\u109f\u1780-\u17ff\u1950-\u19df\u1a20-\u1aaf\u1b00-\u1b7f"
     "\u3001-\u30ff\u3400-\u4dbf\u4e00-\u9fff\ua980-\ua9df\uf900-\ufaff\uff01-\uff9f"
@@ -11,8 +13,6 @@ _UNSPACED = re.compile(
 
 
 def _split(run: re.Match[str]) -> str:
-    from icu4py.breakers import WordBreaker
-
     return f" {' '.join(WordBreaker(run[0], 'und'))} "
 
 

@@ -42,7 +42,7 @@ class Writer(ABC):
         """Make the draws, and deliver each reply as soon as it is complete."""
 
     def write(
-        self, families: list[Family], job: Job, progress: "tqdm[NoReturn]"
+        self, families: list[Family], job: Job, progress: tqdm[NoReturn]
     ) -> list[list[Reply]]:
         """Each family follows a script, which goes on as soon as its own replies are there."""
         self._progress = progress

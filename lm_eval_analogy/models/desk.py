@@ -37,7 +37,7 @@ class Desk:
         scripts: Sequence[Script],
         stored: Callable[[Mapping[Draw, str], Job], dict[str, Reply]],
         store: Store,
-        progress: "tqdm[NoReturn]",
+        progress: tqdm[NoReturn],
     ) -> None:
         self.open: dict[Job, list[Draw]] = {}
         """The draws that nobody has begun. Whoever begins some takes them out."""

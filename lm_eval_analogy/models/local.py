@@ -90,7 +90,7 @@ class LocalWriter(Writer):
         )
 
     def write(
-        self, families: list[Family], job: Job, progress: "tqdm[NoReturn]"
+        self, families: list[Family], job: Job, progress: tqdm[NoReturn]
     ) -> list[list[Reply]]:
         self._steerings: dict[Job, Steering] = {}
         self._embed: Embeddings | None = None

@@ -29,7 +29,7 @@ class Document:
     file: Path | None = None
 
     @classmethod
-    def blank(cls, model_name: str, config: dict[str, Any]) -> "Document":
+    def blank(cls, model_name: str, config: dict[str, Any]) -> Document:
         head = {"config": config, "model_name": model_name, "model_source": config["model"]}
         return cls({"results": {}, "group_subtasks": {}, "date": time.time()} | head)
 

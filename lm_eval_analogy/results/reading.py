@@ -128,7 +128,7 @@ class Samples:
     """The documents and cleaned analogies of the first few sources."""
 
     @classmethod
-    def read(cls, result: Result, keep: int = 0) -> "Samples":
+    def read(cls, result: Result, keep: int = 0) -> Samples:
         names, rows, first, domains = result.metric_names, {}, [], Counter[str]()
         for sample in result.samples():
             doc = sample["doc"]
@@ -197,7 +197,7 @@ def _results_in(file: Path) -> list[Result] | None:
     try:
         document = json.loads(file.read_bytes())
         configs = document["configs"]
-    except (ValueError, KeyError, TypeError):
+    except ValueError, KeyError, TypeError:
         return None
     ours = [
         task for task, config in configs.items() if "signature" in (config.get("metadata") or {})
