@@ -93,7 +93,7 @@ def main():
     parser.add_argument("--dataset", default="munch")
     parser.add_argument("--prompts", nargs="+", default=["base"])
     parser.add_argument("--sources", type=int, default=12)
-    parser.add_argument("--int8", action="store_true", help="also beside Q8_0, on the first prompt")
+    parser.add_argument("--int8", nargs="+", default=[], help="prompts to time beside Q8_0")
     parser.add_argument("--stock-sources", type=int, default=0, help="stock is slow: give it fewer")
     parser.add_argument("--stock-batches", type=int, nargs="+", default=[20])
     parser.add_argument("--folder", type=Path, default=Path("results/peers"))
@@ -102,9 +102,10 @@ def main():
     tokenizer, named = AutoTokenizer.from_pretrained(args.model), f"pretrained={args.model}"
 
     header("engine", "generation s", "tokens", "tokens/s", "command s", "peak MiB", "ours / it")
-    tasks = [f"analogy_{args.dataset}_{prompt}" for prompt in args.prompts]
-    pairs = [(task, "", "f16") for task in tasks] + [(tasks[0], ",dtype=int8", "q8_0")] * args.int8
-    for n, (task, precision, kind) in enumerate(pairs):
+    pairs = [(prompt, "", "f16") for prompt in args.prompts]
+    pairs += [(prompt, ",dtype=int8", "q8_0") for prompt in args.int8]
+    for n, (prompt, precision, kind) in enumerate(pairs):
+        task = f"analogy_{args.dataset}_{prompt}"
         gguf = converted(args.model, args.llama_cpp, kind, args.folder)
         ours = command("ours", named + precision, task, args.sources, args.folder / kind)
         report(f"ours, {task}{precision}", ours)
