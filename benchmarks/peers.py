@@ -20,7 +20,7 @@ from transformers import AutoTokenizer
 
 from benchmarks.common import header, row, run_python, timed
 from lm_eval_analogy import TASKS_DIR
-from tests.llama_server import llama_server
+from tests.real_servers import llama_server
 
 SLOTS = 30
 

@@ -5,13 +5,14 @@ import errno
 import os
 import sys
 from collections.abc import Callable, Sequence
+from contextlib import nullcontext
 from pathlib import Path
 
-from lm_eval_analogy import TASKS_DIR
+from lm_eval_analogy import TASKS_DIR, terminal
 from lm_eval_analogy.errors import InputError, RunError
 from lm_eval_analogy.harness import arguments
 lazy from lm_eval_analogy.analysis import compare
-lazy from lm_eval_analogy.harness.command import run_command
+lazy from lm_eval_analogy.harness.command import forecast_command, run_command
 lazy from lm_eval_analogy.judge import check_command
 lazy from lm_eval_analogy.pipeline.rescoring import runs_in_file, score_runs, scoring_settings
 lazy from lm_eval_analogy.pipeline.summary import summary
@@ -38,10 +39,18 @@ _SHARED: dict[str, dict[str, object]] = {
     "--limit": {"type": float, "help": "use only this many sources"},
     "--device": {"help": "cpu, cuda, cuda:1 and so on (a GPU if there is one)"},
 }
+_SWITCHES = {
+    "--dry_run": {"action": "store_true", "help": "send nothing, and say what it would cost"},
+    "--verbose": {"action": "store_true", "help": "show lm-eval's messages too"},
+}
 
 
 def _run(args: argparse.Namespace) -> None:
-    runs, document = run_command(args, chat_template=not vars(args).pop("no_chat_template"))
+    chat_template = not vars(args).pop("no_chat_template")
+    if vars(args).pop("dry_run"):
+        print(forecast_command(args, chat_template))
+        return
+    runs, document = run_command(args, chat_template)
     if document:
         print(arguments.tables(document.results), summary(runs, document), sep="\n")
 
@@ -102,12 +111,15 @@ def _parser() -> argparse.ArgumentParser:
     run.add_argument(
         "--no_chat_template", action="store_true", help="give the prompts as plain text"
     )
+    for flag in ("--dry_run", "--verbose"):
+        run.add_argument(flag, **_SWITCHES[flag])  # type: ignore[arg-type]
     run.set_defaults(func=_run)
     theirs["ls"].set_defaults(func=_ls)
 
     def add(name: str, command: Command, purpose: str, *flags: str) -> argparse.ArgumentParser:
         subparser = commands.add_parser(name, help=purpose, description=purpose)
         subparser.set_defaults(func=command)
+        subparser.add_argument("--verbose", **_SWITCHES["--verbose"])  # type: ignore[arg-type]
         for flag in flags:
             subparser.add_argument(flag, **_SHARED[flag])  # type: ignore[arg-type]
         return subparser
@@ -119,7 +131,7 @@ def _parser() -> argparse.ArgumentParser:
     add("check-judge", _check_judge, "Test whether a judge is fit", *_SHARED)
     sweep = add("sweep", _sweep, "Run models x presets x datasets, and write the report", *_SHARED)
     sweep.add_argument("config", help="a YAML file, or demo or paper")
-    sweep.add_argument("--dry_run", action="store_true", help="list the cells and count the work")
+    sweep.add_argument("--dry_run", **_SWITCHES["--dry_run"])  # type: ignore[arg-type]
     compare = add(
         "compare", _compare, "MAUVE between models", "--output_path", "--limit", "--device"
     )
@@ -144,10 +156,12 @@ def main(argv: Sequence[str] | None = None) -> int:
     # oneDNN keeps a kernel for every batch size that it has seen, and decoding passes through many.
     for variable in ("LRU_CACHE_CAPACITY", "ONEDNN_PRIMITIVE_CACHE_CAPACITY"):
         os.environ.setdefault(variable, "64")
-    if args.command != "path":
+    asked = vars(args).pop("verbose", False), vars(args).get("verbosity")
+    if verbose := any((*asked, os.environ.get("LMEVAL_LOG_LEVEL"))):
         arguments.start_logging()
     try:
-        return args.func(args) or 0
+        with terminal.terminable(), nullcontext() if verbose else terminal.calm():
+            return args.func(args) or 0
     except (InputError, RunError) as error:
         print(f"lm-eval-analogy: {error}", file=sys.stderr)
         return 2 if isinstance(error, InputError) else 1
@@ -156,9 +170,6 @@ def main(argv: Sequence[str] | None = None) -> int:
             raise
         print(f"lm-eval-analogy: {error}", file=sys.stderr)
         return 1
-    except KeyboardInterrupt:
-        print(
-            "lm-eval-analogy: interrupted. Replies so far are stored: see resume=true.",
-            file=sys.stderr,
-        )
-        return 130
+    except KeyboardInterrupt as stop:
+        print("lm-eval-analogy: stopped. Run the same command to go on from here.", file=sys.stderr)
+        return 143 if isinstance(stop, terminal.TerminatedError) else 130

@@ -1,16 +1,29 @@
 """The named methods: a prompt and its decoding settings."""
 
 from collections.abc import Mapping
+from functools import cache
 from typing import Any
+
+import yaml
 
 from lm_eval_analogy import TASKS_DIR
 from lm_eval_analogy.settings import STEERING, TRUNCATION, Decoding, Location, Settings, Text
 
 _PAPER_PROMPTS = ("base", "logic", "diverse")
-_NO_PROMPTS = {"analogy", "group", "memorization", "memorization_control"}
+_RECALL = {"memorization", "memorization_control"}
+_NO_PROMPTS = {"analogy", "group", *_RECALL}
 _FOUND = {path.name[1:].removesuffix("_yaml") for path in TASKS_DIR.glob("_*_yaml")} - _NO_PROMPTS
 PROMPTS = tuple(dict.fromkeys([*_PAPER_PROMPTS, *sorted(_FOUND)]))
 TEMPERATURE = 0.7
+
+
+@cache
+def usual_temperature(prompt: str) -> float:
+    """That of a task with this prompt, if nobody asks for another."""
+    if prompt not in _FOUND:
+        return 0.0 if prompt in _RECALL else TEMPERATURE
+    config = yaml.safe_load((TASKS_DIR / f"_{prompt}_yaml").read_bytes())
+    return float(config.get("generation_kwargs", {}).get("temperature", TEMPERATURE))
 
 
 class Preset(Settings):
@@ -21,7 +34,8 @@ class Preset(Settings):
 
     def decoding(self) -> Decoding:
         return Decoding.parse(
-            {"temperature": TEMPERATURE} | self.gen_kwargs, f"the preset {self.name}"
+            {"temperature": usual_temperature(self.prompt)} | self.gen_kwargs,
+            f"the preset {self.name}",
         )
 
 

@@ -8,6 +8,7 @@
 | `cell_key` | those, and the package's version | a sweep runs a cell again when it could differ |
 """
 
+import re
 from collections.abc import Mapping
 from importlib.metadata import version
 from pathlib import Path
@@ -22,11 +23,12 @@ from lm_eval_analogy.storage.hashing import digest, local_weights
 _NO_EFFECT = frozenset(
     """
     api_key_env batch_size concurrency cpu_offload_gb device device_map gpu_memory_utilization gpus
-    max_batch_size max_cpu_memory max_memory_per_gpu max_retries num_concurrent offload_folder
-    parallelize pipeline_parallel_size resume tensor_parallel_size timeout trust_remote_code
+    max_batch_size max_cost max_cpu_memory max_memory_per_gpu max_retries num_concurrent offload_folder
+    parallelize pipeline_parallel_size price resume tensor_parallel_size timeout trust_remote_code
     """.split()  # noqa: SIM905
 )
 """Model arguments that change where or how fast a run goes, but not what it gives."""
+_TAG = re.compile(r"(-\d{4}-\d\d-\d\d|-\d{8}|-\d{3,4}|[-:]latest|:free|:nitro|:floor|@\w+)$")
 _NAMING = ("peft", "delta", "pretrained", "model", "path", "engine")
 _ON_DISK = (*_NAMING, "tokenizer", "lora_local_path")
 
@@ -62,6 +64,24 @@ class Origin(_Part):
             weights=None if "base_url" in arguments else local_weights(*places),
         )
 
+    def label(self, given: str | None = None) -> str:
+        """A model that another one stood in for is named after that one."""
+        asked = self.arguments.get("model")
+        if self.served and asked and is_rerouted(str(asked), self.served):
+            return f"{self.served} (for {given or self.name})"
+        return given or self.name
+
+
+def bare_name(model: str) -> str:
+    """Without folders, case, punctuation and `.gguf`."""
+    return re.sub(r"[\W_]", "", re.split(r"[/\\]", model)[-1].lower().removesuffix(".gguf"))
+
+
+def is_rerouted(asked: str, served: str) -> bool:
+    """A date or a tag after the name is still that model."""
+    a, b = (bare_name(_TAG.sub("", name)) for name in (asked, served))
+    return a != b
+
 
 def shaping_arguments(arguments: Mapping[str, Any]) -> dict[str, Any]:
     return {
@@ -83,6 +103,10 @@ class Sampling(_Part):
     """A hash of the source of the user's decoder and logits processor."""
     max_gen_toks: int | None = None
     model_defaults: bool | None = None
+    own_temperature: bool = False
+    """The model took no temperature, so `decoding` has none."""
+    thinks: bool | None = None
+    """Whether a hosted model reasoned before it answered the probe."""
     chat_template: bool | None = None
     system_instruction: str | None = None
     seed: int | None = None
@@ -127,7 +151,7 @@ class Recipe(_Part):
         whatever = whatever or {}
         return digest(
             self.model.model_dump(),
-            self.sampling.model_dump(exclude=whatever.get("sampling")),
+            self.sampling.model_dump(exclude={"thinks", *whatever.get("sampling", ())}),
             self.scoring.model_dump(exclude={"metrics", *whatever.get("scoring", ())}),
         )
 

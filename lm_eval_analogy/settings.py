@@ -195,6 +195,45 @@ class Decoding(Settings):
         return self.model_dump(mode="json", exclude_none=True)
 
 
+def _two_numbers(value: object) -> object:
+    parts = value.replace("$", "").split("/") if isinstance(value, str) else value
+    if not isinstance(parts, list | tuple) or len(parts) != 2:
+        raise ValueError("give READ/WRITTEN in dollars for a million tokens, as in 1.25/10")
+    return parts
+
+
+_Dollars = Annotated[Number, Field(ge=0)]
+Rates = Annotated[tuple[_Dollars, _Dollars], BeforeValidator(_two_numbers)]
+Concurrency = Annotated[Count, Field(ge=1, le=1024)]
+Seconds = Annotated[Number, Field(gt=0)]
+_OUR_FIELDS = {"model", "messages", "temperature", "seed", "n", "stream", *TRUNCATION}
+_OUR_FIELDS |= {"max_tokens", "max_completion_tokens"}
+
+
+class Endpoint(Settings):
+    """A hosted model. A hosted judge has the same settings, with `judge_` in front."""
+
+    model: Text
+    base_url: str | None = None
+    api_key_env: str | None = None
+    concurrency: Concurrency = 16
+    timeout: Seconds = 300
+    server: str | None = None
+    extra_body: dict[str, Any] = {}  # noqa: RUF012
+    price: Rates | None = None
+
+    @model_validator(mode="after")
+    def _check_body(self) -> Self:
+        if clash := sorted(_OUR_FIELDS & self.extra_body.keys()):
+            raise ValueError(f"extra_body cannot set {clash[0]}. Sampling is set by --gen_kwargs")
+        return self
+
+    @property
+    def url(self) -> str:
+        url = self.base_url or "https://api.openai.com/v1"
+        return url.rstrip("/").removesuffix("/chat/completions")
+
+
 class TaskSettings(Settings):
     k: Count = Field(default=10, ge=1, le=MAX_K)
     data_file: Location | None = None
@@ -208,8 +247,12 @@ class TaskSettings(Settings):
     judge_model: Text | None = None
     judge_base_url: str | None = None
     judge_api_key_env: str | None = None
-    judge_concurrency: Count = Field(default=16, ge=1, le=1024)
-    judge_timeout: Number = Field(default=300, gt=0)
+    judge_concurrency: Concurrency = 16
+    judge_timeout: Seconds = 300
+    judge_server: str | None = None
+    judge_extra_body: dict[str, Any] = {}  # noqa: RUF012
+    judge_price: Rates | None = None
+    max_cost: Number | None = Field(default=None, gt=0)
     judge_pretrained: Location | None = None
     judge_prompts: Location | None = None
     model_label: Text | None = None
@@ -219,13 +262,19 @@ class TaskSettings(Settings):
     def _check_judge(self) -> Self:
         if self.judge_model and self.judge_pretrained:
             raise ValueError("give judge_model or judge_pretrained, not both")
-        if not self.judge_model and (self.judge_base_url or self.judge_api_key_env):
-            raise ValueError("judge_base_url and judge_api_key_env need judge_model")
+        for name in ("base_url", "api_key_env", "server", "extra_body", "price"):
+            if getattr(self, f"judge_{name}") and not self.judge_model:
+                raise ValueError(f"judge_{name} needs judge_model")
         if self.judge_prompts and not self.named_judge:
             raise ValueError("judge_prompts needs judge_model or judge_pretrained")
         if self.named_judge and "judge" in self.model_fields_set:
             raise ValueError(f"judge={self.judge} contradicts the judge {self.named_judge}")
         return self
+
+    @property
+    def judge_endpoint(self) -> Endpoint:
+        values = {name: getattr(self, f"judge_{name}") for name in Endpoint.model_fields}
+        return Endpoint.parse(values, "the judge's settings")
 
     @property
     def named_judge(self) -> str | None:

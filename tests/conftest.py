@@ -81,14 +81,11 @@ def cli(capsys, caplog, monkeypatch):
     """Runs a command in this process, and gives its exit code and all that it printed."""
     import logging
 
-    import lm_eval.utils
     import torch.utils.collect_env
 
     from lm_eval_analogy.cli import main
     from tests.helpers import Outcome, describe_environment
 
-    # lm-eval's handler would hold on to the first test's stream.
-    monkeypatch.setattr(lm_eval.utils, "setup_logging", lambda *args, **kwargs: None)
     monkeypatch.setattr(torch.utils.collect_env, "get_pretty_env_info", describe_environment)
     caplog.set_level(logging.INFO, "lm_eval")
 

@@ -76,14 +76,14 @@ class _Handler(BaseHTTPRequestHandler):
         }.items():
             self.send_header(name, str(value))
         self.end_headers()
-        self.wfile.write(data)
+        for start in range(0, len(data), step := 1 if self.server.trickle else len(data)):
+            self.wfile.write(data[start : start + step])
+            time.sleep(self.server.trickle)
 
     def do_GET(self):
         self.server.headers.append(self.headers)
-        self.send(
-            200,
-            {"data": [{"id": name, "owned_by": self.server.owner} for name in ("writer", "judge")]},
-        )
+        models = [{"id": name, "owned_by": self.server.owner} for name in ("writer", "judge")]
+        self.send(200, self.server.listing or {"data": models})
 
     def do_POST(self):
         server, body = self.server, json.loads(self.rfile.read(int(self.headers["Content-Length"])))
@@ -105,6 +105,8 @@ class _Handler(BaseHTTPRequestHandler):
             )
         elif isinstance(reply := server.reply(body), tuple):
             self.send(reply[0], {"error": {"message": reply[1]}})
+        elif isinstance(reply, dict):
+            self.send(200, reply)
         else:
             choice = {
                 "index": 0,
@@ -118,7 +120,8 @@ class _Handler(BaseHTTPRequestHandler):
 
 
 class ScriptedServer(ThreadingHTTPServer):
-    """`reply` maps a request's body to a text, to None, or to an HTTP status and a message."""
+    """`reply` maps a request's body to a text, to None, to a whole payload, or to an HTTP status
+    and a message."""
 
     request_queue_size = 256
 
@@ -127,7 +130,8 @@ class ScriptedServer(ThreadingHTTPServer):
         self.url = f"http://127.0.0.1:{self.server_port}/v1"
         self.judge = f"judge_model=judge,judge_base_url={self.url}"
         self.reply, self.owner, self.served = default_reply, "nobody", None
-        self.delay = self.failure_rate = 0
+        self.delay = self.failure_rate = self.trickle = 0
+        self.listing = None
         self.requests, self.headers, self.faults = [], [], []
         self.lock, self.rng = threading.Lock(), random.Random(0)
 

@@ -88,7 +88,8 @@ class Board:
         columns = {}
         for name in conditions[0]:
             values = [row[name] for row in conditions]
-            if len(set(values) - (set() if name == "system_instruction" else {None})) > 1:
+            differ = len(set(values) - (set() if name == "system_instruction" else {None})) > 1
+            if differ or (name == "own_temperature" and any(values)):
                 columns[name] = values
         shown = [(r.model, r.method, *c.values()) for r, c in zip(runs, conditions, strict=True)]
         for name in particulars[0]:

@@ -7,6 +7,7 @@ from lm_eval.api.model import LM
 
 from lm_eval_analogy.errors import InputError
 from lm_eval_analogy.harness.requests import OurModel
+from lm_eval_analogy.hosted.rehearsal import Forecast
 from lm_eval_analogy.models.hosted import Chat, HostedWriter
 from lm_eval_analogy.recipe import Origin
 from lm_eval_analogy.records import Messages
@@ -18,13 +19,18 @@ class AnalogyAPI(OurModel, LM):
     _default_tokens = REASONING_TOKENS
 
     def __init__(
-        self, batch_size: Any = None, max_batch_size: Any = None, device: Any = None, **kwargs: Any
+        self,
+        batch_size: Any = None,
+        max_batch_size: Any = None,
+        device: Any = None,
+        forecast: Forecast | None = None,
+        **kwargs: Any,
     ) -> None:
         """lm-eval passes the three named arguments to every model. Only `device` matters here: it
         is where the embedder and a local judge run."""
         LM.__init__(self)
         self._device = device
-        self.writer = HostedWriter(kwargs)
+        self.writer = HostedWriter(kwargs, forecast)
 
     def origin(self) -> Origin:
         return self.writer.origin()

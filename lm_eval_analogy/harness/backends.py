@@ -18,6 +18,7 @@ from lm_eval_analogy.decoding.templates import (
 from lm_eval_analogy.errors import ContextError, InputError
 from lm_eval_analogy.filters.reasoning import invites_reasoning, is_marker, opened_by
 from lm_eval_analogy.harness.requests import OurModel
+from lm_eval_analogy.models.base import Applied
 from lm_eval_analogy.recipe import Origin
 from lm_eval_analogy.settings import GENERATION_CONFIG_OFF, REASONING_TOKENS, STEERING, Decoding
 from lm_eval_analogy.storage.hashing import digest
@@ -86,17 +87,25 @@ def default_limit(lm: Any, prompts: Sequence[str], tokens: int) -> int:
 
 
 def adapt(
-    lm: Any, decoding: Decoding, tokens: int, model_defaults: bool, undo: ExitStack
-) -> tuple[Decoding, dict[str, Any], bool]:
-    """The settings that will apply, the same as this backend wants them, and whether the model's
-    own defaults will apply too. `tokens` is the default limit, and `undo` takes back any change."""
+    lm: Any, decoding: Decoding, tokens: int, model_defaults: bool, insist: bool, undo: ExitStack
+) -> tuple[Applied, dict[str, Any]]:
+    """The settings that will apply, and the same as this backend wants them. `tokens` is the
+    default limit, and `undo` takes back any change."""
     if isinstance(lm, OurModel):
-        decoding, model_defaults = lm.writer.prepare(decoding, tokens, model_defaults)
+        applied = lm.writer.prepare(decoding, tokens, model_defaults, insist)
         # `do_sample` keeps lm-eval's cache, which holds one reply for all K, out of the way.
-        return decoding, decoding.as_kwargs() | {"do_sample": True}, model_defaults
+        kwargs = applied.decoding.as_kwargs() | {"do_sample": True}
+        if applied.own_temperature:
+            del kwargs["temperature"]
+        return applied, kwargs
 
     name = f"The stock backend {type(lm).__name__}"
     decoding.refuse((*STEERING, "top_n_sigma"), name, "Use --model analogy-hf.")
+    if is_a(lm, "SGLangLM", "TRTLLM") and "think" in str(lm.tokenizer.chat_template):
+        raise InputError(
+            f"{name} leaves this model's thinking on, and would cut it off. Serve the model, and "
+            "use --model analogy-api."
+        )
     decoding = decoding.with_limit(tokens)
     kwargs = decoding.as_kwargs() | {"do_sample": decoding.temperature > 0}
     if is_a(lm, "HFLM"):
@@ -107,7 +116,8 @@ def adapt(
         decoding.refuse(("top_k", "min_p"), name, "Use --model analogy-api or analogy-hf.")
         kwargs = {key: value for key, value in kwargs.items() if key not in ("top_k", "min_p")}
         if is_a(lm, "TemplateAPI"):
-            kwargs["seed"] = None  # lm-eval would send one seed with every request
+            if not is_a(lm, "AnthropicChat", "SGLANGGENERATEAPI"):  # which send none
+                kwargs["seed"] = None  # lm-eval would send one seed with every request
             model_defaults = True  # nothing here can switch a server's own truncation off
         if (
             is_a(lm, "OpenAIChatCompletion")
@@ -118,7 +128,7 @@ def adapt(
                 f"openai-chat-completions forces temperature 1 on a model named {lm.model}. Use "
                 "--model analogy-api, or ask for temperature=1."
             )
-    return decoding, kwargs, model_defaults
+    return Applied(decoding, model_defaults), kwargs
 
 
 def _further_end_tokens(lm: Any, model: Any, key: str) -> dict[str, list[int]]:
@@ -159,7 +169,7 @@ def _for_vllm(lm: Any, model_defaults: bool) -> dict[str, Any]:
 
 def check_prompts(lm: Any, prompts: Sequence[Any], tokens: int) -> None:
     """Before any task generates. A stock backend would silently cut an overlong prompt."""
-    if is_local(lm) or getattr(lm, "tokenized_requests", False):
+    if is_local(lm) or is_a(lm, "SGLangLM", "TRTLLM") or getattr(lm, "tokenized_requests", False):
         lengths = [len(lm.tok_encode(prompt)) for prompt in prompts if isinstance(prompt, str)]
         if lengths and max(lengths) + tokens > lm.max_length:
             raise ContextError(max(lengths), tokens, lm.max_length)

@@ -1,6 +1,7 @@
 """`lm-eval-analogy run`: lm-eval's `run` and its flags, on our stages and with our defaults."""
 
 import argparse
+import logging
 import os
 import tempfile
 from collections.abc import Mapping
@@ -18,6 +19,7 @@ from lm_eval_analogy.errors import InputError
 from lm_eval_analogy.harness import backends
 from lm_eval_analogy.harness.catalogue import check_model, load_model, select
 from lm_eval_analogy.harness.evaluation import Evaluation
+lazy from lm_eval_analogy.harness.forecast import Forecaster
 from lm_eval_analogy.hosted.keys import refuse_secrets
 from lm_eval_analogy.log import logger
 from lm_eval_analogy.pipeline.flow import execute
@@ -75,7 +77,19 @@ def _evaluation(config: Any, settings: Mapping[str, Any]) -> Evaluation:
             raise InputError("The analogy tasks are zero-shot. Leave --num_fewshot out.")
     else:  # the other tasks may have settings of their own
         refuse_misspelt_settings(set(settings))
+        harness = logging.getLogger("lm_eval")  # and warnings that matter
+        harness.setLevel(min(harness.getEffectiveLevel(), logging.WARNING))
     return evaluation
+
+
+def forecast_command(args: argparse.Namespace, chat_template: bool) -> str:
+    config, settings = _configured(args, chat_template)
+    evaluation, forecaster = _evaluation(config, settings), Forecaster()
+    if len(evaluation.runs) < len(evaluation.selection.tasks):
+        raise InputError("--dry_run can forecast the analogy tasks alone.")
+    folder = model_folder(Path(config.output_path), evaluation.model.name)
+    forecaster.add(evaluation, config.model_args, str(folder))
+    return str(forecaster)
 
 
 def run_command(args: argparse.Namespace, chat_template: bool) -> tuple[list[Run], Document | None]:

@@ -1,6 +1,6 @@
 """What our tasks know about the evaluation that they are part of."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -37,6 +37,17 @@ class Context:
     """The user's name for the model, in place of its own."""
     undo: ExitStack = field(default_factory=ExitStack)
     """Takes back what a task changed in the model."""
+
+    def __post_init__(self) -> None:
+        if isinstance(self.lm, OurModel):
+            self.lm.writer.attend(self.tools.purse)
+
+    def hand_over(self) -> Callable[[], None]:
+        """What to call when the run has finished. Only the first rank learns of that."""
+        finished = self.lm.writer.hand_over() if isinstance(self.lm, OurModel) else lambda: None
+        if self.lm.rank:
+            finished()
+        return finished
 
     @cached_property
     def origin(self) -> Origin:

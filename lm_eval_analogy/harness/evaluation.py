@@ -11,6 +11,7 @@ from lm_eval.utils import sanitize_model_name
 
 from lm_eval_analogy.harness.catalogue import Selection
 from lm_eval_analogy.harness.context import Context, check_together, list_group_metrics
+from lm_eval_analogy.harness.facts import quick_facts
 from lm_eval_analogy.harness.task import AnalogyTask
 from lm_eval_analogy.pipeline.recording import Document
 from lm_eval_analogy.pipeline.run import Run
@@ -55,7 +56,7 @@ class Evaluation:
         # A group cannot be aggregated until our tasks have been scored.
         groups = self.selection.groups
         tracker = EvaluationTracker()
-        with context.undo:
+        with context.undo, quick_facts():
             for group in groups:
                 metrics = group.aggregate_metric_list
                 group.aggregate_metric_list = None
@@ -70,16 +71,25 @@ class Evaluation:
             )
         for task in self._ours:
             task.context, task._instances = None, []  # they would keep the model in memory
+        finished = context.hand_over()
         if results is None:
             return None
         facts = tracker.general_config_tracker
         facts.log_end_time()
-        names = {"model_source": self.model.backend, "model_name": self.model.name}
+        name = self.runs[0].model.label() if self.runs else self.model.name
+        names = {"model_source": self.model.backend, "model_name": name}
         results |= (
             asdict(facts) | names | {"model_name_sanitized": sanitize_model_name(self.model.name)}
         )
         results["config"]["model"] = self.model.backend
-        return Document(results, results.pop("samples", None), lambda: self._add_groups(results))
+        samples = results.pop("samples", None)
+        return Document(results, samples, lambda: self._add_groups(results), finished)
+
+    def rehearse(self, lm: Any, scope: str) -> None:
+        """For a forecast: put a model's stored or made-up replies into the runs."""
+        context = Context(lm, {run.task: run for run in self.runs}, Tools(), scope, self.model.name)
+        for task in self._ours:
+            task.rehearse(context, self.options | {"chat_template": lm.apply_chat_template})
 
     def _add_groups(self, results: dict[str, Any]) -> None:
         groups = self.selection.groups

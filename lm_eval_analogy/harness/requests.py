@@ -68,11 +68,13 @@ class OurModel:
             for job, families in _merged(jobs):
                 written = self.writer.write(list(families.values()), job, progress)
                 replies.update(zip(families, written, strict=True))
+        if not self.writer.attended:  # nothing will say when lm-eval's own tasks are done
+            self.writer.hand_over()()
         return [replies[key][index] for key, index in slots]
 
     def _job_for(self, request: Instance) -> Job:
         asked = Decoding.parse(request.args[1], "--gen_kwargs")
-        decoding, _ = self.writer.prepare(asked, self._default_tokens, model_defaults=False)
+        decoding = self.writer.prepare(asked, self._default_tokens, model_defaults=False).decoding
         # lm-eval gives a model no seed, but it does seed torch.
         return Job(self.origin(), decoding, torch.initial_seed())
 

@@ -21,7 +21,7 @@ from lm_eval_analogy.harness.context import Context, check_together, list_group_
 from lm_eval_analogy.pipeline.flow import score
 from lm_eval_analogy.pipeline.measuring import aggregate
 from lm_eval_analogy.pipeline.preparing import prepare
-from lm_eval_analogy.pipeline.recording import figures_of
+from lm_eval_analogy.pipeline.recording import cost_of, figures_of
 from lm_eval_analogy.pipeline.run import Output, Run
 from lm_eval_analogy.pipeline.saving import naming_the_remedy, save
 from lm_eval_analogy.pipeline.tools import Tools
@@ -129,12 +129,16 @@ class StockContext(Context):
             list_group_metrics(self.groups, self.runs)
         if task is self.tasks[-1]:
             self.tools.close()
+            run.facts |= cost_of(self.tools.purse.statement())
+            if not any(each.unjudged for each in self.runs.values()):
+                self._finished()
         run.items = self._shared(run.items)
         return run.items
 
     def _save_all(self) -> None:
         self.saved = True
         self.undo.close()
+        self._finished = self.hand_over()
         for task in self.tasks:
             self.gather(task)
             if not self.lm.rank:

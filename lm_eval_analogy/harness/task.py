@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable, Mapping, Sequence
 from copy import deepcopy
 from functools import partial
+from itertools import batched
 from pathlib import Path
 from typing import Any
 
@@ -25,6 +26,7 @@ from lm_eval_analogy.models.draws import Brief, Job
 from lm_eval_analogy.models.local import make_decoders
 from lm_eval_analogy.pipeline.recording import FILTER, directions_of, metadata_of
 from lm_eval_analogy.pipeline.run import Form, Run
+from lm_eval_analogy.presets import usual_temperature
 from lm_eval_analogy.recipe import Origin, Sampling, plugin_hashes
 from lm_eval_analogy.records import Item, Reply
 from lm_eval_analogy.settings import ANSWER_TOKENS, STEERING, Decoding, limited
@@ -82,6 +84,8 @@ class AnalogyTask(ConfigurableTask):
             {**self.config.generation_kwargs, **gen_kwargs}, "--gen_kwargs"
         )
         self._refuse(self._asked)
+        usual = usual_temperature(self.spec.prompt)
+        self._insists = "temperature" in gen_kwargs or self._asked.temperature != usual
         count = len(self.docs)
         if samples and not set(samples) <= set(range(count)):
             raise InputError(f"--samples for {self.task_name} must lie from 0 to {count - 1}.")
@@ -141,6 +145,19 @@ class AnalogyTask(ConfigurableTask):
             super().build_all_requests(**options | {"cache_requests": False})
         return None
 
+    def rehearse(self, context: Context, options: Mapping[str, Any]) -> None:
+        """Put the model's replies into the run, with none of lm-eval's evaluator."""
+        self.context, run = context, context.runs[self.task_name]
+        self._framing = {name: options[name] for name in _FRAMING if name in options}
+        self._settle(run, context)
+        times, requests = self.config.repeats, []
+        for item in run.items:
+            metadata = self.task_name, item.number, times
+            requests += [self.construct_requests(item.doc, item.prompt, metadata=metadata)] * times
+        replies = context.lm.generate_until(requests, disable_tqdm=True)
+        for item, of_item in zip(run.items, batched(replies, times, strict=True), strict=True):
+            item.replies = list(of_item)
+
     def _prompt(self, doc: dict[str, Any], message: str | None = None, **framing: Any) -> Any:
         return self.fewshot_context(
             {**doc, "message": message},
@@ -158,9 +175,10 @@ class AnalogyTask(ConfigurableTask):
         tokens = ANSWER_TOKENS * self.k // self.config.repeats
         if not self._asked.max_gen_toks:
             tokens = backends.default_limit(lm, prompts, tokens)
-        decoding, run.request, model_defaults = backends.adapt(
-            lm, self._asked, tokens, self.settings.model_defaults, context.undo
+        found, run.request = backends.adapt(
+            lm, self._asked, tokens, self.settings.model_defaults, self._insists, context.undo
         )
+        decoding, asked = found.decoding, run.sampling.decoding.items()
         backends.check_prompts(lm, prompts, decoding.max_gen_toks or 0)
         instruction = self._framing.get("system_instruction")
         if instruction and first.prompt == self._prompt(first.doc, system_instruction=None):
@@ -168,7 +186,10 @@ class AnalogyTask(ConfigurableTask):
             instruction = None
         applied = {
             "max_gen_toks": decoding.max_gen_toks,
-            "model_defaults": model_defaults,
+            "model_defaults": found.model_defaults,
+            "own_temperature": found.own_temperature,
+            "thinks": found.thinks,
+            "decoding": {n: v for n, v in asked if n != "temperature" or not found.own_temperature},
             "chat_template": bool(self._framing.get("apply_chat_template")),
             "system_instruction": instruction,
         }
@@ -194,6 +215,8 @@ class AnalogyTask(ConfigurableTask):
             self.doc_to_text(doc),
             partial(self._prompt, doc),
             partial(context.embed, run),
+            self.k,
+            self.form == "listed",
             self._follow_up(doc),
         )
         request.arguments, request.job, request.brief = (

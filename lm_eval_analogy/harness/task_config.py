@@ -9,7 +9,7 @@ from typing import Any
 
 import jinja2
 from lm_eval.tasks._yaml_loader import load_yaml
-from lm_eval.utils import apply_template
+from lm_eval.utils import env
 
 from lm_eval_analogy import TASKS_DIR
 from lm_eval_analogy.errors import InputError
@@ -104,7 +104,10 @@ def _read_prompt(path: Path) -> str:
 
 
 def render(template: Any, variables: Mapping[str, Any]) -> str:
-    return str(template(variables) if callable(template) else apply_template(template, variables))
+    return str(template(variables) if callable(template) else _compiled(template).render(variables))
+
+
+_compiled = cache(env.from_string)
 
 
 def _check_templates(config: Mapping[str, Any], analogies: bool, where: str) -> None:

@@ -1,124 +1,174 @@
 """The chat client that both `analogy-api` and the judge use."""
 
+import asyncio
 import re
-import threading
-from collections.abc import Callable, Iterable, Mapping
-from concurrent.futures import Future, ThreadPoolExecutor
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterable, Sequence
+from concurrent.futures import Future
+from dataclasses import asdict, dataclass, field, replace
+from functools import partial
 from itertools import islice
 from queue import SimpleQueue
-from typing import Any, TypeVar
 
 from lm_eval_analogy.errors import InputError, RunError
-from lm_eval_analogy.hosted import servers
-from lm_eval_analogy.hosted.transport import Patience, RejectedError, Transport
-from lm_eval_analogy.records import Messages, Reply
-from lm_eval_analogy.settings import suggestion
+from lm_eval_analogy.hosted import background, servers
+from lm_eval_analogy.hosted.money import Price, Purse, priced
+from lm_eval_analogy.hosted.questions import Completion, Question, likely_tokens
+from lm_eval_analogy.hosted.transport import (
+    NotFoundError,
+    Patience,
+    RejectedError,
+    Transport,
+    UnansweredError,
+)
+from lm_eval_analogy.log import logger
+from lm_eval_analogy.recipe import bare_name, is_rerouted
+from lm_eval_analogy.records import Reply
+from lm_eval_analogy.settings import Endpoint, suggestion
+from lm_eval_analogy.storage.hashing import digest
+from lm_eval_analogy.storage.store import Store
 
-OPENAI_URL = "https://api.openai.com/v1"
 PROBE_PATIENCE = Patience(seconds=4, attempts=3)
 PATIENCE = Patience(seconds=30, attempts=8)
-
-Key = TypeVar("Key")
-
-
-@dataclass(frozen=True)
-class Question:
-    messages: Messages
-    max_tokens: int
-    fields: Mapping[str, Any]
-    seed: int | None = None
+_THOUGHT_TOO_LONG = re.compile(r"could not finish the message|output limit was reached", re.I)
 
 
-@dataclass(frozen=True)
-class Completion:
-    reply: Reply
-    model: str
-    """The model that the server says it is."""
-    prompt_tokens: int
-    reasoned: bool
+@dataclass
+class Known:
+    """What a client has learnt of its model. It is stored, for later forecasts."""
+
+    server: str
+    context: int | None = None
+    served: str | None = None
+    refused: list[str] = field(default_factory=list)
+    """The wishes that the last probe had to give up."""
+    reasoned: bool = False
+    requests: int = 0
+    surplus: list[float] = field(default_factory=lambda: [0.0, 0.0])
+    """The tokens that those requests read and wrote beyond the likely ones."""
 
 
 class ChatClient:
-    def __init__(
-        self,
-        model: str,
-        base_url: str | None,
-        api_key_env: str | None,
-        concurrency: int,
-        timeout: float,
-        server: str | None = None,
-    ) -> None:
-        self.model = model
-        self._concurrency = concurrency
-        self._transport = Transport(base_url or OPENAI_URL, api_key_env, timeout)
-        self.base_url = self._transport.base_url
-        if server is not None and server not in servers.SERVERS:
-            raise InputError(f"server={server} is unknown. {suggestion(server, servers.SERVERS)}")
-        self.server = servers.SERVERS.get(server or "") or self._identify()
+    """`role` is `model` or `judge`. Without a store it writes no file."""
 
-    def _identify(self) -> servers.Server:
-        if known := servers.by_host(self.base_url):
-            return known
+    def __init__(self, endpoint: Endpoint, role: str, purse: Purse, store: Store | None) -> None:
+        if endpoint.server is not None and endpoint.server not in servers.SERVERS:
+            hint = suggestion(endpoint.server, servers.SERVERS)
+            raise InputError(f"The server {endpoint.server} is unknown. {hint}")
+        self.endpoint, self.purse, self._role, self._store = endpoint, purse, role, store
+        self._key = digest("endpoint", role, endpoint.url, endpoint.model, endpoint.extra_body)
+        self.known = self._connect()
+        self.limit_field = self.server.limit_field
+        self._prices: dict[object, Price | None] = {}
+
+    @property
+    def server(self) -> servers.Server:
+        return servers.SERVERS[self.known.server]
+
+    @property
+    def served(self) -> str:
+        return self.known.served or self.endpoint.model
+
+    @property
+    def price(self) -> Price | None:
+        if (key := (self.known.server, self.known.served)) not in self._prices:
+            self._prices[key] = Price.of(self.endpoint, self.server, self.known.served)
+        return self._prices[key]
+
+    def _connect(self) -> Known:
+        url, model = self.endpoint.url, self.endpoint.model
+        self._transport = transport = Transport(self.endpoint)
+        server = servers.SERVERS.get(self.endpoint.server or "") or servers.by_host(url)
+        if server and server.hosts:
+            return Known(server.name)
         try:
-            listed = self._transport.request("/models", None, PROBE_PATIENCE).get("data") or []
+            listing = partial(transport.send, "/models")
+            found = background.wait(transport.persist(listing, PROBE_PATIENCE))
         except InputError:
-            listed = []  # not every server lists its models; the first question shows real faults
-        server = servers.by_listing(self.base_url, listed)
-        if server.name == "llama.cpp":
+            found = None  # not every server lists its models; the first question shows real faults
+        found = found.get("data") if isinstance(found, dict) else found
+        listed = [m for m in found if isinstance(m, dict)] if isinstance(found, list) else []
+        if not server and (server := servers.by_listing(url, listed)).name == "llama.cpp":
             # It answers to any name, which would put one model's figures under another's.
-            names = [name for model in listed for name in (model["id"], *model.get("aliases", ()))]
-            if not any(_alike(self.model, name) for name in names):
+            names = [name for m in listed for name in (m["id"], *m.get("aliases", ()))]
+            if not any(_alike(model, name) for name in names):
                 raise InputError(
-                    f"{self.base_url} serves {', '.join(dict.fromkeys(names))}, and not the model "
-                    f"{self.model}. Use that name, or start llama-server with --alias {self.model}."
+                    f"{url} serves {', '.join(dict.fromkeys(names))}, and not the model "
+                    f"{model}. Use that name, or start llama-server with --alias {model}."
                 )
-        return server
+        contexts = (m.get("max_model_len") for m in listed if m.get("id") == model)
+        return Known(server.name, next(contexts, None))
 
-    def probe(self, question: Question) -> Completion:
-        """Ask with little patience, and learn how the server wants the limit and the seed."""
-        while True:
-            try:
-                return self._complete(question, PROBE_PATIENCE)
-            except RejectedError as error:
-                before = self.server
-                if "max_completion_tokens" in str(error):
-                    self.server = replace(before, limit_field="max_completion_tokens")
-                elif "seed" in str(error):
-                    self.server = replace(before, takes_seed=False)
-                if self.server == before:
-                    raise
+    def remember(self) -> None:
+        if self._store:
+            before = self._store.get([self._key]).get(self._key, {})
+            richer = before.get("served") == self.known.served and (
+                before.get("requests", 0) > self.known.requests
+            )
+            kept = {name: before[name] for name in ("requests", "surplus") if richer}
+            self._store.put({self._key: asdict(self.known) | kept})
 
-    def _complete(
-        self, question: Question, patience: Patience, abort: threading.Event | None = None
-    ) -> Completion:
+    def probe(self, questions: Sequence[Question]) -> list[Completion]:
+        """Ask with little patience."""
+
+        async def ask() -> list[Completion]:
+            attempts = (partial(self._attempt, question) for question in questions)
+            return await asyncio.gather(
+                *(self._transport.persist(attempt, PROBE_PATIENCE) for attempt in attempts)
+            )
+
+        return background.wait(ask())
+
+    async def _attempt(self, question: Question) -> Completion:
+        if self.purse.limit is not None and self.price is None:
+            prefix = "judge_" if self._role == "judge" else ""
+            raise InputError(
+                f"max_cost needs the price of {self.served}, which is not known. Give it as "
+                f"{prefix}price=READ/WRITTEN, in dollars for a million tokens."
+            )
         body = {
-            "model": self.model,
+            "model": self.endpoint.model,
             "messages": question.messages,
-            self.server.limit_field: question.max_tokens,
+            self.limit_field: question.max_tokens,
             **self.server.always,
             **question.fields,
+            **self.endpoint.extra_body,
         }
-        if question.seed is not None and self.server.takes_seed:
-            body["seed"] = question.seed % 2**31
-        payload = self._transport.request("/chat/completions", body, patience, abort)
-        choice, usage = payload["choices"][0], payload.get("usage") or {}
-        message = choice.get("message") or {}
-        text = message.get("content") or ""
-        if isinstance(text, list):
-            text = "".join(part.get("text", "") for part in text if part.get("type") == "text")
-        reply = Reply.of(
-            self._transport.redact(text),
-            tokens=usage.get("completion_tokens"),
-            truncated=choice.get("finish_reason") == "length",
-        )
-        if not text and (message.get("refusal") or choice.get("finish_reason") == "content_filter"):
-            reply.refused = True
-        reasoned = message.get("reasoning_content") or message.get("reasoning") or "think>" in text
-        model = self._transport.redact(str(payload.get("model") or self.model))
-        return Completion(reply, model, usage.get("prompt_tokens") or 0, bool(reasoned))
+        ceiling = priced(self.price, question.longest_prompt, question.max_tokens).dollars or 0
+        async with self.purse.holding(ceiling):
+            try:
+                payload = await self._transport.send("/chat/completions", body)
+                answer = Completion.of(payload, self._transport.redact)
+            except UnansweredError:
+                self.purse.doubt(ceiling)
+                raise
+            except RejectedError as error:
+                if not _THOUGHT_TOO_LONG.search(str(error)):
+                    raise
+                cut = Reply.of("", tokens=question.max_tokens, truncated=True)
+                answer = Completion(cut, None, reasoned=True)
+            self._pay(question, answer)
+        self._check_served(answer.model)
+        return answer
 
-    def complete_all(
+    def _pay(self, question: Question, answer: Completion) -> None:
+        written = answer.reply.tokens or round(likely_tokens(answer.reply))
+        tally = priced(self.price, *answer.usage or (round(question.likely_prompt), written))
+        if answer.dollars is not None and not self.endpoint.price:
+            tally = replace(tally, dollars=answer.dollars)
+        self.purse.pay(self._role, tally)
+
+    def _check_served(self, model: str | None) -> None:
+        if model and not self.known.served:
+            self.known.served = model
+            if is_rerouted(self.endpoint.model, model):
+                logger.warning("%s is served by %s, and named so.", self.endpoint.model, model)
+        elif model and model != self.known.served:
+            raise RunError(
+                f"{self.endpoint.url} served {self.known.served}, and now serves {model}. Nothing of "
+                "the second is stored. Bring the first back to go on, or run again for the second."
+            )
+
+    def complete_all[Key](
         self,
         questions: Iterable[tuple[Key, Question]],
         deliver: Callable[[dict[Key, Completion]], None],
@@ -126,46 +176,50 @@ class ChatClient:
     ) -> None:
         """Ask concurrently. Replies are delivered before their places are taken again, so a kill
         loses only what was in flight, and after a failure all that was in flight is delivered."""
-        waiting = iter(questions)
-        flying: dict[Future[Completion], Key] = {}
+        waiting, abort = iter(questions), asyncio.Event()
+        flying: dict[Future[Completion], tuple[Key, Question]] = {}
         landed: SimpleQueue[Future[Completion]] = SimpleQueue()
-        abort = threading.Event()
         failure: Exception | None = None
-        pool = ThreadPoolExecutor(self._concurrency)
         try:
             while True:
-                for key, question in islice(
-                    waiting, 0 if failure else self._concurrency - len(flying)
-                ):
-                    future = pool.submit(self._complete, question, PATIENCE, abort)
-                    flying[future] = key
+                room = 0 if failure else self.endpoint.concurrency - len(flying)
+                for key, question in islice(waiting, room):
+                    attempt = partial(self._attempt, question)
+                    future = background.submit(self._transport.persist(attempt, PATIENCE, abort))
+                    flying[future] = key, question
                     future.add_done_callback(landed.put)
                 if not flying:
                     break
                 completions = {}
                 for future in [landed.get(), *(landed.get() for _ in range(landed.qsize()))]:
-                    key = flying.pop(future)
+                    key, question = flying.pop(future)
                     try:
-                        try:
-                            completions[key] = future.result()
-                        except RejectedError as error:
+                        error = future.exception()
+                        if isinstance(error, RejectedError) and type(error) is not NotFoundError:
                             rejected(key, error)
-                    except (InputError, RunError) as error:
-                        failure = failure or error
-                        abort.set()
+                        else:
+                            completions[key] = self._measured(question, future.result())
+                    except (InputError, RunError) as fault:
+                        failure = failure or fault
+                        background.loop().call_soon_threadsafe(abort.set)
                 if completions:
                     deliver(completions)
         finally:
-            abort.set()
-            pool.shutdown(wait=False)
+            for future in flying:
+                future.cancel()
+        self.remember()
         if failure:
             raise failure
+
+    def _measured(self, question: Question, answer: Completion) -> Completion:
+        if answer.usage:
+            self.known.requests += 1
+            self.known.surplus[0] += answer.usage[0] - question.likely_prompt
+            self.known.surplus[1] += answer.usage[1] - question.likely_reply
+        return answer
 
 
 def _alike(given: str, served: str) -> bool:
     """Whether one name holds the other, but for folders, case, punctuation and `.gguf`."""
-    a, b = (
-        re.sub(r"[\W_]", "", re.split(r"[/\\]", name)[-1].lower().removesuffix(".gguf"))
-        for name in (given, served)
-    )
+    a, b = bare_name(given), bare_name(served)
     return a in b or (b in a and b != "model")

@@ -9,8 +9,8 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from lm_eval_analogy.errors import InputError
+from lm_eval_analogy.hosted.servers import by_host
 
-_HOME_VARIABLES = {"api.openai.com": "OPENAI_API_KEY", "openrouter.ai": "OPENROUTER_API_KEY"}
 _SECRET_NAME = re.compile(
     r"(.*[_-])?(api[_-]?key|(auth|access|hf|api)_token|password|secret|authorization)|token|key",
     re.IGNORECASE,
@@ -64,8 +64,8 @@ def spellings(key: str) -> re.Pattern[str]:
 def key_for(base_url: str, variable: str | None) -> str | None:
     """The key in the named variable, else the one that belongs to this very host, else none."""
     url = urlsplit(base_url)
-    if variable is None and url.scheme == "https":
-        variable = _HOME_VARIABLES.get(url.hostname or "")
+    if variable is None and url.scheme == "https" and (server := by_host(base_url)):
+        variable = server.key_variable
     if variable is None:
         return None
     key = os.environ.get(variable, "").strip()

@@ -7,6 +7,9 @@ from lm_eval_analogy.judge.judge import Judge, Ledger
 from lm_eval_analogy.judge.prompts import Prompts
 from lm_eval_analogy.settings import TaskSettings
 from lm_eval_analogy.storage.hashing import local_weights
+from lm_eval_analogy.storage.store import Store
+from lm_eval_analogy.hosted.money import Purse
+lazy from lm_eval_analogy.hosted.client import ChatClient
 lazy from lm_eval_analogy.judge.builtin.judge import BuiltinJudge
 lazy from lm_eval_analogy.judge.hosted import HostedOracle
 lazy from lm_eval_analogy.judge.local import LocalOracle
@@ -28,17 +31,23 @@ def planned_signature(settings: TaskSettings) -> dict[str, Any]:
     }
 
 
-def make_judge(settings: TaskSettings, device: str | None, quiet: bool = False) -> Judge:
+def make_judge(
+    settings: TaskSettings, device: str | None, quiet: bool = False, purse: Purse | None = None
+) -> Judge:
     """Probes a hosted judge, and checks a local one. Weights load at the first new question."""
     ledger = Ledger(quiet)
-    if not settings.named_judge:
-        return BuiltinJudge(device, ledger)
-
-    prompts, signature = Prompts(settings.judge_prompts), planned_signature(settings)
+    if settings.judge_model:
+        purse, store = purse or Purse(settings.max_cost), None if quiet else Store()
+        client = ChatClient(settings.judge_endpoint, "judge", purse, store)
+        return hosted_judge(client, settings, ledger)
     if settings.judge_pretrained:
-        return PromptedJudge(
-            LocalOracle(settings.judge_pretrained, device), prompts, ledger, signature
-        )
+        prompts, signature = Prompts(settings.judge_prompts), planned_signature(settings)
+        oracle = LocalOracle(settings.judge_pretrained, device)
+        return PromptedJudge(oracle, prompts, ledger, signature)
+    return BuiltinJudge(device, ledger)
 
-    oracle = HostedOracle(settings, prompts.pair("quality", *PROBE), quiet)
-    return PromptedJudge(oracle, prompts, ledger, signature)
+
+def hosted_judge(client: ChatClient, settings: TaskSettings, ledger: Ledger) -> PromptedJudge:
+    prompts = Prompts(settings.judge_prompts)
+    oracle = HostedOracle(client, prompts.pair("quality", *PROBE))
+    return PromptedJudge(oracle, prompts, ledger, planned_signature(settings))

@@ -53,17 +53,21 @@ class Ledger:
         questions: Mapping[str, Question],
         ask: Callable[[dict[str, Question], Deliver[str, dict[str, Any]]], None],
         label: str,
+        keeps: Callable[[dict[str, Any]], bool] = bool,
     ) -> dict[str, dict[str, Any]]:
-        """The stored answers by key, and those that `ask` delivers for the other questions."""
+        """The stored answers by key, and those that `ask` delivers for the other questions. An
+        answer that `keeps` turns down is neither stored nor returned."""
         store = None if self.quiet else Store()
-        found = store.get(questions) if store else {}
+        stored = store.get(questions) if store else {}
+        found = {key: answer for key, answer in stored.items() if keeps(answer)}
         if new := {key: question for key, question in questions.items() if key not in found}:
             with tqdm(total=len(new), desc=f"Judging {label}", disable=self.quiet) as progress:
 
                 def deliver(batch: Mapping[str, dict[str, Any]]) -> None:
-                    if store:
-                        store.put(batch)
-                    found.update(batch)
+                    kept = {key: answer for key, answer in batch.items() if keeps(answer)}
+                    if store and kept:
+                        store.put(kept)
+                    found.update(kept)
                     progress.update(len(batch))
 
                 ask(new, deliver)

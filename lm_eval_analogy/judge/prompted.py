@@ -1,6 +1,6 @@
 """A judge that is a chat model, and is asked three questions."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from lm_eval_analogy.errors import InputError
@@ -24,36 +24,46 @@ def _user(text: str) -> Messages:
     return [{"role": "user", "content": text}]
 
 
+def _says_something(answer: Mapping[str, Any]) -> bool:
+    return bool(after_thinking(answer["text"]))
+
+
+def _cluster_tokens(k: int) -> int:
+    return 64 + 20 * k
+
+
 class PromptedJudge(Judge):
     def __init__(
         self, oracle: Oracle, prompts: Prompts, ledger: Ledger, signature: dict[str, Any]
     ) -> None:
-        self._oracle, self._prompts, self._ledger = oracle, prompts, ledger
+        self.oracle, self._prompts, self._ledger = oracle, prompts, ledger
         self.signature = signature | {"judge": oracle.name}
 
     def check(self, k: int, analogies: int) -> None:
         most = MAX_CLUSTERED
-        if self._oracle.context:
-            most = min(most, (self._oracle.context - _CLUSTERING_TOKENS) // _TOKENS_PER_ANALOGY)
+        if self.oracle.context:
+            most = min(most, (self.oracle.context - _CLUSTERING_TOKENS) // _TOKENS_PER_ANALOGY)
         if k > max(most, 1):
             raise InputError(
-                f"The clustering question holds all K analogies, and for {self._oracle.name} it "
+                f"The clustering question holds all K analogies, and for {self.oracle.name} it "
                 f"has room for {max(most, 1)}, not {k}. Lower k, or use the built-in judge."
             )
 
     def _ask(self, questions: Sequence[Messages], max_tokens: int, kind: str) -> list[Reply | None]:
-        """Each question's reply, or None if it was not answered."""
-        keys = [digest("judge", self._oracle.identity, talk, max_tokens) for talk in questions]
+        """Each question's reply, or None if it got no answer. A later run then asks again."""
+        keys = [digest("judge", self.oracle.identity, talk, max_tokens) for talk in questions]
 
         def ask(new: dict[str, Messages], deliver: Deliver[str, dict[str, Any]]) -> None:
-            self._oracle.answer(
+            self.oracle.answer(
                 new,
                 max_tokens,
                 SCHEMAS[kind],
                 lambda batch: deliver({k: Reply.of(text).as_json() for k, text in batch.items()}),
             )
 
-        found = self._ledger.answers(dict(zip(keys, questions, strict=True)), ask, kind)
+        found = self._ledger.answers(
+            dict(zip(keys, questions, strict=True)), ask, kind, _says_something
+        )
         return [Reply.from_json(found[key]) if key in found else None for key in keys]
 
     def scores(self, pairs: Sequence[Pair]) -> list[int | None]:
@@ -69,7 +79,7 @@ class PromptedJudge(Judge):
         results: list[list[list[int]] | None] = [[[0]] if len(s) == 1 else None for s in sets]
         talks = {i: _user(self._prompts.clusters(s)) for i, s in enumerate(sets) if len(s) > 1}
         for _ in range(2):
-            replies = self._ask(list(talks.values()), 64 + 20 * k, "clusters")
+            replies = self._ask(list(talks.values()), _cluster_tokens(k), "clusters")
             again = {}
             for (i, talk), reply in zip(talks.items(), replies, strict=True):
                 parsed = parse_clusters(reply, len(sets[i]))
@@ -78,7 +88,7 @@ class PromptedJudge(Judge):
                 elif reply is not None:
                     again[i] = [
                         *talk,
-                        {"role": "assistant", "content": after_thinking(reply) or "(no answer)"},
+                        {"role": "assistant", "content": after_thinking(reply)},
                         *_user(
                             f"That answer cannot be used: {parsed}. Reply with the JSON object "
                             f"alone, with each number from 1 to {len(sets[i])} exactly once."
@@ -109,5 +119,14 @@ class PromptedJudge(Judge):
             )
         return verdicts
 
+    def usual_questions(self, text: str, k: int) -> list[tuple[Messages, int, int]]:
+        """For a forecast, with `text` as the source and each analogy: each kind of question, its
+        token limit, and how often it is asked."""
+        return [
+            (_user(self._prompts.pair("quality", text, text)), _SCORE_TOKENS, k),
+            (_user(self._prompts.pair("domains", text, text)), _DOMAIN_TOKENS, k),
+            (_user(self._prompts.clusters([text] * k)), _cluster_tokens(k), int(k > 1)),
+        ]
+
     def close(self) -> None:
-        self._oracle.close()
+        self.oracle.close()

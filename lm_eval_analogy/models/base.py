@@ -1,13 +1,15 @@
 """What our local and hosted models share: plans, storing and resuming."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
-from typing import NoReturn
+from functools import partial
+from typing import NamedTuple, NoReturn
 
 from tqdm import tqdm
 
 from lm_eval_analogy.errors import InputError
+from lm_eval_analogy.hosted.money import Purse
 from lm_eval_analogy.log import logger
 from lm_eval_analogy.models.desk import Desk, Script, reply_keys
 from lm_eval_analogy.models.draws import Draw, Family, Job
@@ -16,7 +18,17 @@ from lm_eval_analogy.recipe import plugin_hashes
 from lm_eval_analogy.records import Deliver, Reply
 from lm_eval_analogy.settings import STEERING, Decoding
 from lm_eval_analogy.storage.hashing import digest
-from lm_eval_analogy.storage.store import Store
+from lm_eval_analogy.storage.store import UNFINISHED, ReadOnlyStore, Store
+
+
+class Applied(NamedTuple):
+    """What a backend makes of the settings that it is asked for."""
+
+    decoding: Decoding
+    model_defaults: bool | None
+    """Whether truncation that nobody asked for applies too. None is unknown."""
+    own_temperature: bool = False
+    thinks: bool | None = None
 
 
 class Writer(ABC):
@@ -27,15 +39,25 @@ class Writer(ABC):
         if not isinstance(resume, bool):
             raise InputError("In --model_args: resume must be true or false.")
         self._resume, self._former_identity, self._store = resume, former_identity, Store()
+        self.attended = False
+        self._used: list[str] = []
+
+    def attend(self, purse: Purse) -> None:
+        """A run begins, whose caller will say when it has finished."""
+        self.attended, self._used = True, []
+
+    def hand_over(self) -> Callable[[], None]:
+        """What to call once the replies so far are in the results. Until then, the same command
+        reuses them."""
+        used, self._used, self.attended = self._used, [], False
+        return partial(self._store.finish, used)
 
     @abstractmethod
     def prepare(
-        self, decoding: Decoding, tokens: int, model_defaults: bool
-    ) -> tuple[Decoding, bool]:
-        """Refuse what cannot be honoured. `tokens` is the task's default token limit.
-
-        Returns the settings that will be used, and whether the model's own defaults will apply.
-        """
+        self, decoding: Decoding, tokens: int, model_defaults: bool, insist: bool = True
+    ) -> Applied:
+        """Refuse what cannot be honoured. `tokens` is the task's default token limit. Without
+        `insist`, the temperature is only the task's default too."""
 
     @abstractmethod
     def _sample(self, draws: Sequence[Draw], job: Job, deliver: Deliver[Draw, Reply]) -> None:
@@ -45,7 +67,7 @@ class Writer(ABC):
         self, families: list[Family], job: Job, progress: tqdm[NoReturn]
     ) -> list[list[Reply]]:
         """Each family follows a script, which goes on as soon as its own replies are there."""
-        self._progress = progress
+        self._progress, self._families = progress, len(families)
         asking = [len(family) for family in families if asks_for_plan(family)]
         limit = TOKENS_PER_DOMAIN * max(asking, default=0)
         plain = job.decoding.model_copy(
@@ -62,7 +84,8 @@ class Writer(ABC):
         while desk.open:
             first = next(iter(desk.open))
             self._sample(desk.open.pop(first), first, desk.deliver)
-        if desk.reused:
+        self._used += desk.used()
+        if desk.reused and not isinstance(self._store, ReadOnlyStore):
             logger.info("Resumed: %d replies were stored.", desk.reused)
         return desk.results
 
@@ -88,11 +111,11 @@ class Writer(ABC):
         self._progress.total = (self._progress.total or 0) + more
 
     def _stored(self, keys: Mapping[Draw, str], job: Job) -> dict[str, Reply]:
-        """None, unless the user asked to resume."""
-        if not self._resume:
-            return {}
-        if self._former_identity and not plugin_hashes(job.decoding):  # which it did not cover
+        """Those of a run that did not finish, and with `resume` the others too."""
+        # The former keys did not cover plug-ins.
+        if self._resume and self._former_identity and not plugin_hashes(job.decoding):
             asked = job.decoding.as_kwargs(), job.model_defaults, job.seed
             former = reply_keys(list(keys), digest(job.scope, self._former_identity, *asked))
             self._store.adopt({key: former[draw] for draw, key in keys.items()})
-        return {key: Reply.from_json(row) for key, row in self._store.get(keys.values()).items()}
+        rows = self._store.get(keys.values()).items()
+        return {k: Reply.from_json(row) for k, row in rows if self._resume or UNFINISHED in row}

@@ -50,9 +50,13 @@ class Desk:
         self._waiting: dict[str, list[_Place]] = {}
         self._advance([_Place(number, script) for number, script in enumerate(scripts)])
 
+    def used(self) -> list[str]:
+        """The keys of all its replies, stored or new."""
+        return list(self._replies)
+
     def deliver(self, batch: Mapping[Draw, Reply]) -> None:
         replies = {self._keys.pop(draw): reply for draw, reply in batch.items()}
-        self._store.put({key: reply.as_json() for key, reply in replies.items()})
+        self._store.put({key: reply.as_json() for key, reply in replies.items()}, unfinished=True)
         self._replies |= replies
         self._progress.update(len(replies))
         served = []

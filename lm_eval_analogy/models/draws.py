@@ -40,6 +40,9 @@ class Brief:
     wrap: Callable[[str], str]
     """Turns another user message into a prompt, with the same system message and chat template."""
     embed: Embed
+    k: int
+    listed: bool
+    """Whether one reply holds all K."""
     follow_up: Callable[[str], str] | None = None
     """Set when the request asks for a plan: gives the user message for one planned domain."""
 

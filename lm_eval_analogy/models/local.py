@@ -17,7 +17,7 @@ from lm_eval_analogy.decoding.steering import Steering, gives_contexts
 from lm_eval_analogy.decoding.text import decode_text
 from lm_eval_analogy.errors import InputError
 from lm_eval_analogy.filters.reasoning import invites_reasoning, is_marker, open_block, opened_by
-from lm_eval_analogy.models.base import Writer
+from lm_eval_analogy.models.base import Applied, Writer
 from lm_eval_analogy.models.desk import Script
 from lm_eval_analogy.models.draws import Draw, Family, Job
 from lm_eval_analogy.models.processors import import_processor, with_model_defaults
@@ -61,12 +61,12 @@ class LocalWriter(Writer):
         self._think_end = tokenizer.decode([think_end]) if isinstance(think_end, int) else think_end
 
     def prepare(
-        self, decoding: Decoding, tokens: int, model_defaults: bool
-    ) -> tuple[Decoding, bool]:
+        self, decoding: Decoding, tokens: int, model_defaults: bool, insist: bool = True
+    ) -> Applied:
         if model_defaults:
             decoding = with_model_defaults(decoding, self.engine.model.generation_config)
         self.engine.check_steering(self._steering(decoding, model_defaults))
-        return decoding.with_limit(tokens), model_defaults
+        return Applied(decoding.with_limit(tokens), model_defaults)
 
     def starts_to_think(self, prompt: str) -> bool:
         """Whether the model opens a reasoning block unasked, though thinking is switched off."""

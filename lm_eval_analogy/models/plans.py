@@ -25,7 +25,8 @@ class Plan:
         assert brief and brief.follow_up  # noqa: PT018
         texts = map(brief.follow_up, self._domains)
         return [
-            Draw(brief.wrap(text), i, replace(brief, message=text)) for i, text in enumerate(texts)
+            Draw(brief.wrap(text), i, replace(brief, message=text, follow_up=None))
+            for i, text in enumerate(texts)
         ]
 
     def complete(self, answers: Sequence[Reply]) -> list[Reply]:

@@ -25,11 +25,13 @@ def produce(
     runs: Sequence[Run], generate: Generate, tools: Tools, output: Output
 ) -> Document | None:
     """All that can be wrong shows before any reply is paid for, and no reply is then lost."""
+    tools.purse.statement()  # what came before is not this run's
     for run in runs:
         prepare(run, tools)
-    document = generate()
-    for run in runs if document else ():
-        save(run, output)
+    if document := generate():
+        document.charge(tools.purse.statement())
+        for run in runs:
+            save(run, output)
     return document
 
 
@@ -38,7 +40,10 @@ def finish(runs: Sequence[Run], document: Document, tools: Tools, output: Output
         for run in runs:
             score(run, tools)
             aggregate(run)
+        document.charge(tools.purse.statement())
         record(runs, document, output)
+    if not any(run.unjudged for run in runs):
+        document.finished()
     return document
 
 

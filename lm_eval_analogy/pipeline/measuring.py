@@ -44,7 +44,7 @@ def measure(run: Run, tools: Tools) -> None:
     vectors, rewording_cosine = _embedded(run, tools)
     has = _what_it_has(run)
     metrics = {name: metric for name, metric in run.metrics.items() if metric.needs in has}
-    for item in run.items if tools.quiet else tqdm(run.items, desc="Scoring", delay=2):
+    for item in run.items if tools.quiet else tqdm(run.items, desc="Scoring", delay=5):
         evidence = Evidence(item, vectors, rewording_cosine)
         for name, metric in metrics.items():
             value = metric.compute(evidence)
@@ -100,6 +100,7 @@ def aggregate(run: Run) -> None:
         affected = [name for name in names if kind in run.metrics[name].rests_on]
         if share < 0.5 and affected:
             withheld.update(affected)
+            run.unjudged |= kind != "replies"
             cause = _FEW_REPLIES if kind == "replies" else _FEW_VERDICTS.format(kind)
             run.withheld.append(f"{', '.join(affected)} withheld: only {share:.0%} of the {cause}.")
             logger.warning("%s: %s", run.task, run.withheld[-1])

@@ -33,6 +33,7 @@ def planned_scoring(run: Run) -> Scoring:
 
 
 def prepare(run: Run, tools: Tools) -> None:
+    tools.purse.limit = run.settings.max_cost or tools.purse.limit
     run.metrics = METRICS | own_metrics(() if run.form == "recall" else run.settings.metrics)
     run.scoring = scoring = planned_scoring(run)
     # Only the first rank scores, and a rank is not known otherwise before the model loads.

@@ -3,11 +3,12 @@
 import hashlib
 import json
 import time
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
+from lm_eval_analogy.hosted.money import Tally
 from lm_eval_analogy.pipeline.run import Output, Run
 from lm_eval_analogy.records import Item
 from lm_eval_analogy.settings import TASK_VERSION
@@ -26,7 +27,14 @@ class Document:
     """None if they are not to be logged."""
     add_groups: Callable[[], None] = lambda: None
     """Aggregates the groups, once their tasks have figures."""
+    finished: Callable[[], None] = lambda: None
+    """Tells the store that the same command is now to generate anew."""
+    spent: dict[str, Tally] = field(default_factory=dict)
     file: Path | None = None
+
+    def charge(self, statement: Mapping[str, Tally]) -> None:
+        for role, tally in statement.items():
+            self.spent[role] = self.spent.get(role, Tally()) + tally
 
     @classmethod
     def blank(cls, model_name: str, config: dict[str, Any]) -> Document:
@@ -38,6 +46,7 @@ def metadata_of(run: Run) -> dict[str, Any]:
     """What the results say about how a run was made. `recipe` holds all of it."""
     recipe = run.recipe
     shown = {"prompt", "decoding", "chat_template", "max_gen_toks", "model_defaults"}
+    shown |= {"own_temperature"} if run.sampling.own_temperature else set()
     return {
         "signature": recipe.signature(),
         "dataset": run.dataset,
@@ -47,6 +56,11 @@ def metadata_of(run: Run) -> dict[str, Any]:
         **({"withheld": run.withheld} if run.withheld else {}),
         "recipe": recipe.model_dump(mode="json"),
     }
+
+
+def cost_of(spent: Mapping[str, Tally]) -> dict[str, Any]:
+    parts = {role: asdict(tally) for role, tally in spent.items()}
+    return {"cost": {"dollars": sum(spent.values(), Tally()).dollars, **parts}} if spent else {}
 
 
 def figures_of(run: Run) -> dict[str, float | str]:
@@ -100,6 +114,7 @@ def record(runs: Sequence[Run], document: Document, output: Output) -> None:
         if document.samples is not None:
             document.samples[run.task] = [_sample(item, run) for item in run.items]
     document.add_groups()
+    results |= cost_of(document.spent)
     _write(document, output)
 
 

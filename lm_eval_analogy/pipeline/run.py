@@ -45,6 +45,8 @@ class Run:
     # From `measure`.
     figures: dict[str, float | str] = field(default_factory=dict)
     withheld: list[str] = field(default_factory=list)
+    unjudged: bool = False
+    """Figures are withheld for want of verdicts, which a later run asks for again."""
 
     @property
     def recipe(self) -> Recipe:

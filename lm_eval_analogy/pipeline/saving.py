@@ -39,7 +39,8 @@ def save(run: Run, output: Output) -> None:
         with suppress(InputError, RunError, OSError):
             write_whole(path := writable(Path(place())) / name, lines)
             run.generations_file = path
-            logger.info("Saved the raw replies to %s", path)
+            say = logger.debug if path.parent == output.folder and output.path else logger.info
+            say("Saved the raw replies to %s", path)
             break
     else:
         logger.error("No folder has room for the raw replies, so they go to standard output.")

@@ -1,9 +1,10 @@
 """The few lines with which a command ends, for a reader who has not seen the paper."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from statistics import fmean
 
+from lm_eval_analogy.hosted.money import Tally, in_dollars
 from lm_eval_analogy.pipeline.recording import Document
 from lm_eval_analogy.pipeline.run import Run
 from lm_eval_analogy.records import Item
@@ -25,7 +26,7 @@ def _short(text: str) -> str:
 
 def _figures(run: Run) -> list[str]:
     lines = [
-        f"{_short(run.model.name)} on {run.task}: {len(run.items)} sources, {run.k} answers each"
+        f"{_short(run.model.label())} on {run.task}: {len(run.items)} sources, {run.k} answers each"
     ]
     for name, meaning in _MEANINGS.items():
         if name in run.figures:
@@ -33,6 +34,8 @@ def _figures(run: Run) -> list[str]:
             shown = f"{value:.2f}" + ("" if isinstance(error, str) else f" ± {error:.2f}")
             shown = "withheld" if math.isnan(value) else shown
             lines.append(f"  {name:<13}{shown:<13}{meaning.format(k=run.k)}")
+    if run.sampling.own_temperature:
+        lines.append("  The model took no temperature, and ran at its own.")
     return lines + [f"  {reason}" for reason in run.withheld]
 
 
@@ -70,4 +73,13 @@ def summary(runs: Sequence[Run], document: Document) -> str:
         lines += [f"  {_short(typical.source)}", *_by_domain(typical)]
     elif shown and not shown[0].judged:
         lines.append("With no judge, nothing here shows whether the answers are analogies at all.")
-    return "\n".join([*lines, "", f"Results: {document.file}"])
+    return "\n".join([*lines, "", *spending(document.spent), f"Results: {document.file}"])
+
+
+def spending(spent: Mapping[str, Tally]) -> list[str]:
+    return [
+        f"The {role} cost {in_dollars(tally.dollars)}, for {tally.requests:,} requests with "
+        f"{tally.prompt_tokens:,} tokens read and {tally.completion_tokens:,} written."
+        for role, tally in spent.items()
+        if tally.requests
+    ]

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 
 from lm_eval_analogy.encoders.embedder import Embedder, load_embedder
+from lm_eval_analogy.hosted.money import Purse
 from lm_eval_analogy.judge.choice import make_judge
 from lm_eval_analogy.judge.judge import Judge
 from lm_eval_analogy.log import logger
@@ -16,6 +17,7 @@ class Tools:
 
     device: str | None = None
     quiet: bool = False
+    purse: Purse = field(default_factory=Purse)
     _judges: dict[str, Judge] = field(default_factory=dict)
     _embedders: dict[str, Embedder] = field(default_factory=dict)
     _said: set[str] = field(default_factory=set)
@@ -24,7 +26,7 @@ class Tools:
         asked = {name: value for name, value in settings if name.startswith("judge")}
         key = digest(asked, local_weights(settings.judge_pretrained))
         if key not in self._judges:
-            self._judges[key] = make_judge(settings, self.device, self.quiet)
+            self._judges[key] = make_judge(settings, self.device, self.quiet, self.purse)
         return self._judges[key]
 
     def embedder(self, name: str) -> Embedder:

@@ -16,7 +16,7 @@ import pandas as pd
 from lm_eval_analogy.errors import InputError
 from lm_eval_analogy.log import logger
 from lm_eval_analogy.metrics.catalogue import METRICS
-from lm_eval_analogy.presets import method_name
+from lm_eval_analogy.presets import method_name, usual_temperature
 from lm_eval_analogy.recipe import Origin, Recipe, Sampling, Scoring, shaping_arguments
 from lm_eval_analogy.storage.hashing import digest
 
@@ -47,14 +47,17 @@ class Result:
 
     @property
     def model(self) -> str:
-        return self.labels.get("model_label") or self.recipe.model.name
+        return self.recipe.model.label(self.labels.get("model_label"))
 
     @cached_property
     def method(self) -> str:
         sampling = self.recipe.sampling
-        return self.labels.get("method_label") or (
-            method_name(sampling.prompt, sampling.decoding) if sampling.prompt else "scored"
+        if not sampling.prompt or "method_label" in self.labels:
+            return self.labels.get("method_label", "scored")
+        usual = (
+            {"temperature": usual_temperature(sampling.prompt)} if sampling.own_temperature else {}
         )
+        return method_name(sampling.prompt, sampling.decoding | usual)
 
     @property
     def dataset(self) -> str:
@@ -73,7 +76,11 @@ class Result:
         """What a reader must know to compare it with another model."""
         model, sampling = self.recipe.model, self.recipe.sampling
         shown = ("chat_template", "max_gen_toks", "model_defaults", "system_instruction", "seed")
+        unknown = model.backend == "analogy-api" and sampling.model_defaults is None
         return {name: getattr(sampling, name) for name in shown} | {
+            **({"model_defaults": "unknown"} if unknown else {}),
+            "own_temperature": sampling.own_temperature,
+            "thinks": sampling.thinks,
             "backend": model.backend,
             "dtype": model.dtype,
             "revision": model.revision,

@@ -11,6 +11,7 @@ from lm_eval_analogy.log import logger
 from lm_eval_analogy.storage.folders import cache_folder
 
 FORMAT_VERSION = 1
+UNFINISHED = "unfinished"
 
 
 class Store:
@@ -60,13 +61,33 @@ class Store:
         with self._transaction("IMMEDIATE") as db:
             db.executemany("UPDATE OR IGNORE replies SET key = ? WHERE key = ?", former.items())
 
-    def put(self, replies: Mapping[str, dict[str, Any]]) -> None:
+    def put(self, replies: Mapping[str, dict[str, Any]], unfinished: bool = False) -> None:
+        """An `unfinished` reply has that field until its run has written its results."""
+        mark = {UNFINISHED: True} if unfinished else {}
+        rows = [(key, json.dumps(mark | reply)) for key, reply in replies.items()]
+        self._write("INSERT OR REPLACE INTO replies VALUES (?, ?)", rows)
+
+    def finish(self, keys: Iterable[str]) -> None:
+        self._write(
+            "UPDATE replies SET reply = '{' || substr(reply, length(:start) + 1) "
+            "WHERE key = :key AND instr(reply, :start) = 1",
+            [{"start": f'{{"{UNFINISHED}": true, ', "key": key} for key in keys],
+        )
+
+    def _write(self, statement: str, rows: Iterable[Any]) -> None:
         """A store that has run out of room does not stop the run, which has the replies."""
-        rows = [(key, json.dumps(reply)) for key, reply in replies.items()]
         try:
             with self._transaction("IMMEDIATE") as db:
-                db.executemany("INSERT OR REPLACE INTO replies VALUES (?, ?)", rows)
+                db.executemany(statement, rows)
         except RunError as error:
             if not self._failed:
                 logger.warning("%s The run goes on, but could not be resumed from here.", error)
             self._failed = True
+
+
+class ReadOnlyStore(Store):
+    def adopt(self, former: Mapping[str, str]) -> None:
+        pass
+
+    def _write(self, statement: str, rows: Iterable[Any]) -> None:
+        pass

@@ -1,6 +1,7 @@
 """The cells that a sweep's YAML stands for."""
 
 import re
+import uuid
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -12,18 +13,30 @@ from lm_eval_analogy.errors import InputError
 from lm_eval_analogy.harness.catalogue import Selection, select, task_manager
 from lm_eval_analogy.harness.evaluation import Evaluation
 from lm_eval_analogy.pipeline.preparing import planned_scoring
-from lm_eval_analogy.pipeline.run import Run
+from lm_eval_analogy.pipeline.run import Output, Run
 from lm_eval_analogy.presets import PROMPTS, Preset, loop_preset
 from lm_eval_analogy.recipe import Origin
 from lm_eval_analogy.settings import suggestion
+from lm_eval_analogy.storage.folders import model_folder
 from lm_eval_analogy.storage.hashing import digest
 from lm_eval_analogy.sweeps.config import ModelConfig, SweepConfig
+
+IDENTITY_FILE = ".sweep-id"
 
 
 def slug(name: str) -> str:
     """A folder name that is safe anywhere, and that no other name shares."""
     safe = re.sub(r"[^a-z0-9_.-]+", "-", name.lower()).strip(".-")[:60]
     return safe if safe == name else f"{safe}-{digest(name)[:6]}".lstrip("-")
+
+
+def identity_of(output: Path) -> str:
+    """Part of the store's keys, so that replies do not outlive the sweep's folder. That of a folder
+    from release 0.1 is empty."""
+    if (output / IDENTITY_FILE).is_file():
+        return (output / IDENTITY_FILE).read_text(encoding="utf-8")
+    older = (output / "cells").is_dir() or (output / ".unfinished").is_dir()
+    return "" if older else uuid.uuid4().hex
 
 
 @dataclass(eq=False)
@@ -40,12 +53,17 @@ class Cell:
     overrides: dict[str, Any] = field(default_factory=dict)
 
     planned: Run = field(init=False)
-    plans: bool = field(init=False)
-    """Whether each source is first asked for a plan."""
+    selection: Selection = field(init=False)
+    """Shared with other cells, and so without this one's labels."""
     fingerprint: str = field(init=False)
 
     def __str__(self) -> str:
         return f"{self.model.name} / {self.name}"
+
+    @property
+    def model_args(self) -> dict[str, Any]:
+        ours = self.model.model.startswith("analogy-")
+        return self.model.model_args | ({"resume": True} if ours else {})
 
     def evaluation(self, selection: Selection | None = None) -> Evaluation:
         metadata = self.model.model_args | self.metadata | self.labels
@@ -62,9 +80,9 @@ class Cell:
         if len(runs) != 1:
             raise InputError(f"{self.task} must hold one analogy task.")
         self.planned = run = runs[0]
-        self.plans = bool(built[key].tasks[run.task].spec.domain_to_text)
+        self.selection = built[key]
         run.scoring = planned_scoring(run)
-        endpoint = run.judged and run.settings.judge_base_url
+        endpoint = run.judged and [run.settings.judge_base_url, run.settings.judge_extra_body]
         self.fingerprint = digest(run.recipe.cell_key(), self.labels, endpoint)[:12]
 
     def folder(self, output: Path) -> Path:
@@ -74,6 +92,11 @@ class Cell:
     def workplace(self, output: Path) -> Path:
         """It has no fingerprint, so that stored generations outlive a change of judge."""
         return output / ".unfinished" / slug(self.model.name) / slug(self.name)
+
+    def output(self, output: Path) -> Output:
+        return Output(
+            self.workplace(output), model_folder(self.workplace(output), self.planned.model.name)
+        )
 
 
 def _task_of(preset: Preset, dataset: str) -> tuple[str, dict[str, Any], dict[str, Any]]:
@@ -116,7 +139,7 @@ def _cells(config: SweepConfig, model: ModelConfig) -> Iterator[Cell]:
 
 def cells_of(config: SweepConfig) -> list[Cell]:
     """Reads and checks the data and the plug-ins, since a cell's fingerprint covers them."""
-    cells = [cell for model in config.models for cell in _cells(config, model)]
+    cells = [cell for model in config.running for cell in _cells(config, model)]
     names = Counter([*(model.name for model in config.models), *map(str, cells)])
     if twice := [name for name, count in names.items() if count > 1]:
         raise InputError(

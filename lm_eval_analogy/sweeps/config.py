@@ -77,6 +77,8 @@ class ModelConfig(Settings):
     presets: Presets | None = None
     loop_depths: Depths | None = None
     apply_chat_template: bool = True
+    retired: Text | None = None
+    """Why it can no longer be run."""
 
     def depths(self, of_sweep: list[float]) -> list[float]:
         """The sweep's depths are for the models that can loop."""
@@ -99,6 +101,13 @@ class SweepConfig(Settings):
     mauve: bool = False
     featurizer: Location = FEATURIZER
     needs_judge: bool = False
+
+    @property
+    def running(self) -> list[ModelConfig]:
+        return [model for model in self.models if not model.retired]
+
+    def retirements(self) -> list[str]:
+        return [f"{m.name} is left out: {m.retired}" for m in self.models if m.retired]
 
     @property
     def settings(self) -> TaskSettings:

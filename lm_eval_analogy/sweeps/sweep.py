@@ -1,7 +1,6 @@
 """Running a sweep's cells, each model loaded once, and ending in the report."""
 
 import shutil
-import uuid
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
 from functools import partial
@@ -28,25 +27,17 @@ from lm_eval_analogy.report.page import write_report
 from lm_eval_analogy.results.reading import read_results
 from lm_eval_analogy.storage.folders import model_folder, writable, write_whole
 from lm_eval_analogy.storage.hashing import digest
-from lm_eval_analogy.sweeps.cells import Cell, cells_of, slug
+from lm_eval_analogy.sweeps.cells import IDENTITY_FILE, Cell, cells_of, identity_of, slug
 from lm_eval_analogy.sweeps.config import ModelConfig, SweepConfig
-
-
-def _identity(output: Path) -> str:
-    """Part of the store's keys, so that replies do not outlive the folder. That of a folder from
-    release 0.1 is empty."""
-    path = output / ".sweep-id"
-    if not path.is_file():
-        older = (output / "cells").is_dir() or (output / ".unfinished").is_dir()
-        write_whole(path, "" if older else uuid.uuid4().hex)
-    return path.read_text(encoding="utf-8")
 
 
 class _Sweep:
     def __init__(self, config: SweepConfig, output: Path, device: str | None) -> None:
         self.config, self.output, self.device = config, output, choose_device(device)
         self.failures: dict[str, str] = {}
-        self.identity = _identity(output)
+        self.withheld: list[Path] = []
+        self.identity = identity_of(output)
+        write_whole(output / IDENTITY_FILE, self.identity)
         on_cpu = any(backends.scoring_device(m.model, device) == "cpu" for m in config.models)
         self.tools = Tools("cpu" if on_cpu else self.device)
 
@@ -78,8 +69,7 @@ class _Sweep:
             return
         lm = None
         with self.attempt(*todo, *control_name):
-            ours = {"resume": True} if model.model.startswith("analogy-") else {}
-            lm = load_model(model.model, model.model_args | ours, device=self.device)
+            lm = load_model(model.model, cells[0].model_args, device=self.device)
             if lm.world_size > 1:
                 raise InputError("A sweep is one process. Use parallelize=True, or a server.")
         if lm is None or lm.world_size > 1:
@@ -114,7 +104,8 @@ class _Sweep:
         workplace, evaluation = cell.workplace(self.output), cell.evaluation()
         for stale in (*workplace.glob("*/results_*"), *workplace.glob("*/samples_*")):
             stale.unlink()  # the generations stay: a stock backend's are in no store
-        output = Output(workplace, writable(model_folder(workplace, evaluation.model.name)))
+        output = cell.output(self.output)
+        writable(output.folder)
         scope = f"{output.folder}{self.identity}"
         generate = partial(evaluation.generate, lm, cell.model.model_args, self.tools, scope)
         document = produce(evaluation.runs, generate, self.tools, output)
@@ -123,6 +114,9 @@ class _Sweep:
 
     def finish(self, cell: Cell, runs: list[Run], document: Document, output: Output) -> None:
         finish(runs, document, self.tools, output)
+        if reasons := [reason for run in runs for reason in run.withheld]:
+            self.withheld.append(cell.workplace(self.output))
+            raise RunError(reasons[0])
         writable(cell.folder(self.output).parent)
         cell.workplace(self.output).rename(cell.folder(self.output))
 
@@ -168,7 +162,8 @@ def run_sweep(config: SweepConfig, output: Path, device: str | None = None) -> P
             free_memory()
 
         page = None
-        if folders := [cell.folder(output) for cell in cells if cell.folder(output).is_dir()]:
+        finished = [cell.folder(output) for cell in cells if cell.folder(output).is_dir()]
+        if folders := finished + sweep.withheld:
             extras = [
                 file
                 for model in config.models
@@ -178,6 +173,7 @@ def run_sweep(config: SweepConfig, output: Path, device: str | None = None) -> P
                 with sweep.attempt("mauve"):
                     extras += sweep.run_mauve(folders)
             notes = [f"The sweep could not finish {name}." for name in sweep.failures]
+            notes += config.retirements()
             page = write_report([*folders, *extras], output, notes)
     if sweep.failures or page is None:
         listed = "".join(f"\n  {name}: {reason}" for name, reason in sweep.failures.items())

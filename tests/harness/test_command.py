@@ -17,7 +17,7 @@ from lm_eval_analogy.harness.hf import AnalogyHF
 from lm_eval_analogy.models.local import LocalWriter
 from tests.conftest import SMOL
 from tests.helpers import COMMAND, ROOT, figures, metadata, replies, results, samples
-from tests.llama_server import free_port
+from tests.real_servers import free_port
 
 
 @pytest.fixture

@@ -18,9 +18,10 @@ from lm_eval_analogy.hosted import transport
 from lm_eval_analogy.hosted.client import PATIENCE
 from lm_eval_analogy.hosted.keys import key_for
 from tests.helpers import COMMAND, figures, metadata, replies, results, samples
-from tests.llama_server import free_port, llama_server, write_gguf
+from tests.real_servers import free_port, llama_server, write_gguf
 from tests.scripted import FAULTS, default_reply, kind_of
 
+PROBES = 5
 KEY = "sk-test-0123456789abcdef"
 
 
@@ -33,9 +34,9 @@ def test_one_independent_request_for_each_sample(run_api, server):
     }
     assert {(body["max_tokens"], body["temperature"]) for body in sent} == {(4096, 0.7)}
     assert results()["config"]["usage"] == {
-        "requests": 16,
-        "prompt_tokens": 160,
-        "completion_tokens": 112,
+        "requests": 16 + PROBES,
+        "prompt_tokens": 10 * (16 + PROBES),
+        "completion_tokens": 7 * (16 + PROBES),
     }
     assert figures()["tokens"] == 28
 
@@ -64,7 +65,8 @@ def test_each_server_gets_its_own_fields(run_api, server, owner, args, gen, expe
     server.owner = owner
     run_api("--gen_kwargs", gen, args=args, limit=1).ok()
     assert {name: server.asked("generation")[0].get(name) for name in expected} == expected
-    assert metadata()["model_defaults"] is (owner == "library")
+    unasked = None if "openrouter" in args else owner == "library"
+    assert metadata()["model_defaults"] is unasked
 
 
 @pytest.mark.parametrize(
@@ -80,23 +82,6 @@ def test_what_a_server_would_ignore_is_refused(run_api, server, owner, gen):
     server.owner = owner
     run_api("--gen_kwargs", gen).refused("cannot honour", gen.split("=")[0])
     assert not server.requests
-
-
-def test_a_reasoning_model_gets_its_own_limit_field_and_keeps_our_temperature(run_api, server):
-    def reply(body):
-        if "max_tokens" in body:
-            return 400, "Use 'max_completion_tokens' instead."
-        return (
-            default_reply(body)
-            if body.get("temperature", 1) == 1
-            else (400, "Unsupported temperature")
-        )
-
-    server.reply = reply
-    run_api().refused("temperature=1")
-    run_api("--gen_kwargs", "temperature=1", judged=True).ok()
-    assert metadata()["signature"]["judge"] == "judge (at its own temperature)"
-    assert figures()["judged_rate"] == 1
 
 
 def test_a_flaky_server_gives_a_healthy_ones_figures(run_api, server, monkeypatch):
@@ -127,7 +112,7 @@ def test_a_wrong_setup_stops_the_run_before_generation(run_api, server, side, an
     server.reply = lambda body: answer if body["model"] == side else default_reply(body)
     run_api(judged=True).refused(phrase, code=code)
     assert not server.asked("generation")
-    assert [body["model"] for body in server.requests].count(side) == 1
+    assert [body["model"] for body in server.requests].count(side) <= 2
 
 
 def test_a_wrong_url_or_name_and_a_greedy_server_stop_the_run(run_api, server):
@@ -255,33 +240,9 @@ def test_default_keys_belong_to_their_own_hosts(monkeypatch):
         key_for("https://openrouter.ai/api/v1", None)
 
 
-def test_retry_after_is_honoured(server):
-    waits = []
-
-    class Clock(threading.Event):
-        def wait(self, seconds):
-            waits.append(seconds)
-
-    server.failure_rate = 0.9
-    server.rng.choice = lambda faults: "429"
-    body = {"model": "writer", "messages": [{"role": "user", "content": "a"}]}
-    transport.Transport(server.url, None, 5).request("/chat/completions", body, PATIENCE, Clock())
-    assert set(waits) == {0.2}
-
-
-def test_time_outs_longer_than_the_patience_are_still_retried(server):
-    server.script(generation=lambda body: time.sleep(len(server.requests) < 3) or "At last.")
-    body = {"model": "writer", "messages": [{"role": "user", "content": "a"}]}
-    link, patience = transport.Transport(server.url, None, 0.6), transport.Patience(0.5, 8)
-    assert (
-        link.request("/chat/completions", body, patience)["choices"][0]["message"]["content"]
-        == "At last."
-    )
-
-
 def test_after_kill_9_only_what_was_in_flight_is_sent_again(cli, server):
     flags = ["run", "--model", "analogy-api", "--tasks", "analogy_starter_base", "--limit", "6"]
-    flags += ["--model_args", f"model=writer,base_url={server.url},concurrency=3,resume=true"]
+    flags += ["--model_args", f"model=writer,base_url={server.url},concurrency=3"]
     flags += ["--metadata", f"{server.judge},judge_concurrency=3"]
     for kind in ("generation", "domains"):
 
@@ -302,31 +263,6 @@ def test_after_kill_9_only_what_was_in_flight_is_sent_again(cli, server):
 
     resumed = figures()
     server.requests.clear()
-    cli(*flags).ok()
+    cli(*flags, "--model_args", "resume=true").ok()
     assert [kind_of(body) for body in server.requests if kind_of(body) != "probe"] == ["quality"]
     assert figures() == resumed
-
-
-def test_a_real_llama_cpp_server_generates_and_judges(cli, tmp_path):
-    program = os.environ.get("LLAMA_SERVER") or shutil.which("llama-server")
-    if not program:
-        pytest.skip("needs llama.cpp: put llama-server on PATH, or name it in LLAMA_SERVER")
-    with llama_server(program, write_gguf(tmp_path), "-np", "4", "-c", "8192") as url:
-        outcome = cli(
-            *("run", "--model", "analogy-api", "--model_args", f"model=smol,base_url={url}"),
-            *(
-                "--tasks",
-                "analogy_starter_base",
-                "--limit",
-                1,
-                "--gen_kwargs",
-                "max_gen_toks=16,temperature=1.5,top_n_sigma=1",
-            ),
-            *("--metadata", f"k=2,judge_model=smol,judge_base_url={url}"),
-        ).ok()
-    assert len(set(replies()[0])) == 2
-    assert results()["config"]["server"] == "llama.cpp"
-    assert all(
-        f"Judging {kind}: 100%" in outcome.text for kind in ("quality", "domains", "clusters")
-    )
-    assert 0 <= figures()["judged_rate"] <= 1

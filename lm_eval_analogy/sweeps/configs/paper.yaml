@@ -17,6 +17,7 @@ models:
     model: analogy-hf
     model_args: {pretrained: Qwen/Qwen3-8B}
   - name: Claude-Sonnet-4.5
+    retired: Anthropic ended it on 2026-11-30.
     model: analogy-api
     model_args: {model: anthropic/claude-sonnet-4.5, base_url: "https://openrouter.ai/api/v1"}
     presets: [base, logic, diverse]
@@ -25,6 +26,7 @@ models:
     model_args: {model: openai/gpt-5.2, base_url: "https://openrouter.ai/api/v1"}
     presets: [base, logic, diverse]
   - name: Gemini-2.5-Pro
+    retired: Google routes its requests to newer models.
     model: analogy-api
     model_args: {model: google/gemini-2.5-pro, base_url: "https://openrouter.ai/api/v1"}
     presets: [base, logic, diverse]

@@ -1,11 +1,14 @@
-"""A real llama.cpp server on loopback, with SmolLM2-135M-Instruct in float32."""
+"""Real servers on loopback, with SmolLM2-135M-Instruct in float32."""
 
 import json
+import os
 import socket
 import subprocess
+import sys
 import time
 import urllib.request
 from contextlib import contextmanager
+from pathlib import Path
 
 import gguf
 import torch
@@ -71,30 +74,44 @@ def write_gguf(folder):
 
 
 @contextmanager
-def llama_server(program, model, *flags):
-    """Yields the base URL of a server whose model is named `smol`."""
-    port, log = free_port(), model.with_suffix(".log")
-    command = [
-        program,
-        "-m",
-        model,
-        "--alias",
-        "smol",
-        "--host",
-        "127.0.0.1",
-        "--port",
-        str(port),
-        *flags,
-    ]
-    with log.open("w") as file, subprocess.Popen(command, stdout=file, stderr=file) as process:
+def _serving(command, port, log, **env):
+    with (
+        log.open("w") as file,
+        subprocess.Popen(command, stdout=file, stderr=file, env=os.environ | env) as process,
+    ):
         try:
-            for _ in range(600):
+            for _ in range(900):
                 assert process.poll() is None, log.read_text()
                 try:
-                    urllib.request.urlopen(f"http://127.0.0.1:{port}/health", timeout=5).close()
+                    urllib.request.urlopen(f"http://127.0.0.1:{port}/v1/models", timeout=5).close()
                     break
                 except OSError:
                     time.sleep(0.2)
             yield f"http://127.0.0.1:{port}/v1"
         finally:
-            process.kill()
+            process.terminate()
+
+
+def llama_server(program, model, *flags):
+    """Yields the base URL of a server whose model is named `smol`."""
+    port = free_port()
+    command = [program, "-m", model, "--alias", "smol", "--host", "127.0.0.1", "--port", str(port)]
+    return _serving([*command, *flags], port, model.with_suffix(".log"))
+
+
+@contextmanager
+def ollama(program, model):
+    """As `llama_server`. All its files lie beside the model."""
+    port, folder = free_port(), model.parent
+    env = {"HOME": str(folder), "OLLAMA_HOST": f"127.0.0.1:{port}", "OLLAMA_NO_CLOUD": "1"}
+    (folder / "Modelfile").write_text(f"FROM {model}\n")
+    with _serving([program, "serve"], port, folder / "ollama.log", **env) as url:
+        create = [program, "create", "smol", "-f", folder / "Modelfile"]
+        subprocess.run(create, env=os.environ | env, check=True, capture_output=True)
+        yield url
+
+
+def transformers_serve(folder):
+    port, program = free_port(), Path(sys.executable).with_name("transformers")
+    command = [program, "serve", "--host", "127.0.0.1", "--port", str(port), "--dtype", "float32"]
+    return _serving(command, port, folder / "serve.log")
