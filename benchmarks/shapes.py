@@ -138,6 +138,9 @@ def measure(name, device, in_full, batches):
                 raise
             return math.inf
 
+    if device == "cuda" or shape in FAMILIES:  # libraries load at their first use
+        ours(model, prompts[:10], lengths[:10])
+        generate(model, prompts[:10], [2] * 10, 10)
     own = clock(ours)
     stock, size = min(
         (clock(generate, size), size) for size in {min(b, len(prompts)) for b in batches}

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 from lm_eval_analogy.errors import InputError, RunError
 
 if TYPE_CHECKING:
+    from lm_eval_analogy.analysis.study import Study
     from lm_eval_analogy.api import load_results, run, score
     from lm_eval_analogy.decoding.decoder import Decoder, Turn
     from lm_eval_analogy.harness.hf import AnalogyHF
@@ -27,12 +28,14 @@ __all__ = [
     "RunError",
     "Scorer",
     "SetScores",
+    "Study",
     "Turn",
     "load_results",
     "run",
     "score",
 ]
 _HOMES = {
+    "analysis.study": ("Study",),
     "api": ("load_results", "run", "score"),
     "decoding.decoder": ("Decoder", "Turn"),
     "harness.hf": ("AnalogyHF",),

@@ -12,11 +12,15 @@ from lm_eval_analogy import TASKS_DIR, terminal
 from lm_eval_analogy.errors import InputError, RunError
 from lm_eval_analogy.harness import arguments
 lazy from lm_eval_analogy.analysis import compare
+lazy from lm_eval_analogy.analysis.study import Study
 lazy from lm_eval_analogy.harness.command import forecast_command, run_command
 lazy from lm_eval_analogy.judge import check_command
+lazy from lm_eval_analogy.pipeline.recording import Document
 lazy from lm_eval_analogy.pipeline.rescoring import runs_in_file, score_runs, scoring_settings
+lazy from lm_eval_analogy.pipeline.run import Run
 lazy from lm_eval_analogy.pipeline.summary import summary
 lazy from lm_eval_analogy.report.page import write_report
+lazy from lm_eval_analogy.report.text import among_known
 lazy from lm_eval_analogy.results.reading import read_results
 lazy from lm_eval_analogy.sweeps.config import load_config
 lazy from lm_eval_analogy.sweeps.estimate import estimate
@@ -52,7 +56,13 @@ def _run(args: argparse.Namespace) -> None:
         return
     runs, document = run_command(args, chat_template)
     if document:
-        print(arguments.tables(document.results), summary(runs, document), sep="\n")
+        _show(runs, document)
+
+
+def _show(runs: Sequence[Run], document: Document) -> None:
+    placed = document.samples and any(run.judged for run in runs)
+    known = among_known([document.file]) if placed and document.file else ""
+    print(arguments.tables(document.results), summary(runs, document, known), sep="\n")
 
 
 def _ls(args: argparse.Namespace) -> None:
@@ -68,7 +78,7 @@ def _score(args: argparse.Namespace) -> None:
     runs = runs_in_file(args.file, settings, args.model_name, args.limit)
     documents = score_runs(runs, args.output_path, args.device, args.limit)
     for run, document in zip(runs, documents, strict=True):
-        print(arguments.tables(document.results), summary([run], document), sep="\n")
+        _show([run], document)
 
 
 def _check_judge(args: argparse.Namespace) -> int:
@@ -92,7 +102,12 @@ def _compare(args: argparse.Namespace) -> None:
 
 
 def _report(args: argparse.Namespace) -> None:
-    print(write_report(args.results, args.output_path))
+    print(write_report(args.results, args.output_path, (), args.baseline, args.ratings))
+
+
+def _sheet(args: argparse.Namespace) -> None:
+    count = Study(*args.results).write_sheet(args.file, args.count)
+    print(f"{args.file} holds {count} analogies. Once they are rated, give it to report --ratings.")
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -130,7 +145,7 @@ def _parser() -> argparse.ArgumentParser:
     score.add_argument("--model_name", help="the name to write the results under")
     add("check-judge", _check_judge, "Test whether a judge is fit", *_SHARED)
     sweep = add("sweep", _sweep, "Run models x presets x datasets, and write the report", *_SHARED)
-    sweep.add_argument("config", help="a YAML file, or demo or paper")
+    sweep.add_argument("config", help="a YAML file, or demo, smol or paper")
     sweep.add_argument("--dry_run", **_SWITCHES["--dry_run"])  # type: ignore[arg-type]
     compare = add(
         "compare", _compare, "MAUVE between models", "--output_path", "--limit", "--device"
@@ -139,7 +154,18 @@ def _parser() -> argparse.ArgumentParser:
     report = add(
         "report", _report, "Write the leaderboard page, tables and figures", "--output_path"
     )
-    for reader in (compare, report):
+    report.add_argument("--baseline", help="a method, a model or MODEL/METHOD (base)")
+    report.add_argument(
+        "--ratings",
+        type=Path,
+        action="append",
+        default=[],
+        help="a filled-in sheet; may be repeated",
+    )
+    sheet = add("sheet", _sheet, "Write a blind spreadsheet for people to rate")
+    sheet.add_argument("--file", type=Path, default=Path("ratings.xlsx"), help="(ratings.xlsx)")
+    sheet.add_argument("--count", type=int, default=200, help="how many analogies (200)")
+    for reader in (compare, report, sheet):
         reader.add_argument("results", type=Path, nargs="+", help="lm-eval result folders")
     return parser
 

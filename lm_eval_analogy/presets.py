@@ -18,12 +18,12 @@ TEMPERATURE = 0.7
 
 
 @cache
-def usual_temperature(prompt: str) -> float:
-    """That of a task with this prompt, if nobody asks for another."""
-    if prompt not in _FOUND:
-        return 0.0 if prompt in _RECALL else TEMPERATURE
-    config = yaml.safe_load((TASKS_DIR / f"_{prompt}_yaml").read_bytes())
-    return float(config.get("generation_kwargs", {}).get("temperature", TEMPERATURE))
+def usual_decoding(prompt: str) -> dict[str, Any]:
+    """The settings of a task with this prompt, if nobody asks for others."""
+    path = TASKS_DIR / f"_{prompt}_yaml"
+    config = yaml.safe_load(path.read_bytes()) if prompt in _FOUND else {}
+    usual = {"temperature": 0.0 if prompt in _RECALL else TEMPERATURE}
+    return usual | dict(config.get("generation_kwargs", {}))
 
 
 class Preset(Settings):
@@ -34,7 +34,7 @@ class Preset(Settings):
 
     def decoding(self) -> Decoding:
         return Decoding.parse(
-            {"temperature": usual_temperature(self.prompt)} | self.gen_kwargs,
+            usual_decoding(self.prompt) | self.gen_kwargs,
             f"the preset {self.name}",
         )
 
@@ -64,8 +64,10 @@ def method_name(prompt: str, recorded: Mapping[str, Any]) -> str:
     """The preset that a run's recorded settings amount to, or else those settings."""
     decoding = Decoding.parse(recorded, "the results")
     effect = _effect(decoding)
+    if penalty := usual_decoding(prompt).get("source_penalty"):
+        effect.setdefault("source_penalty", penalty)  # which a hosted model goes without
     looped = [loop_preset(decoding.loop_depth)] if decoding.loop_depth else []
     for preset in (*PRESETS.values(), *looped, Preset(name=prompt, prompt=prompt)):
         if preset.prompt == prompt and _effect(preset.decoding()) == effect:
             return preset.name
-    return " ".join([prompt, *(f"{name}={value}" for name, value in effect.items())])
+    return " ".join([prompt, *(f"{name}={value}" for name, value in _effect(decoding).items())])

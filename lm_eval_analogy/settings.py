@@ -29,6 +29,7 @@ SHORTHANDS = {
     "g2_theta": ("lm_eval_analogy.decoding.g2.G2", "theta"),
     "entropy_gate": ("lm_eval_analogy.decoding.gate.EntropyGate", "quantile"),
     "loop_depth": ("lm_eval_analogy.decoding.layer_loop.LayerLoop", "depth"),
+    "source_penalty": ("lm_eval_analogy.decoding.source_penalty.SourcePenalty", "strength"),
 }
 """Settings that stand for a built-in decoder, and the argument that each gives it."""
 STEERING = (*SHORTHANDS, "logits_processor", "decoder", "decoder_args")
@@ -138,6 +139,7 @@ class Decoding(Settings):
     g2_theta: Number | None = Field(default=None, ge=0)
     entropy_gate: Number | None = Field(default=None, ge=0, le=1)
     loop_depth: Number | None = Field(default=None, gt=0, le=1)
+    source_penalty: Number | None = Field(default=None, ge=0)
     logits_processor: ImportPath | None = None
     decoder: ImportPath | None = None
     decoder_args: dict[str, Any] | None = None
@@ -219,7 +221,7 @@ class Endpoint(Settings):
     concurrency: Concurrency = 16
     timeout: Seconds = 300
     server: str | None = None
-    extra_body: dict[str, Any] = {}  # noqa: RUF012
+    extra_body: dict[str, Any] = {}
     price: Rates | None = None
 
     @model_validator(mode="after")
@@ -250,7 +252,7 @@ class TaskSettings(Settings):
     judge_concurrency: Concurrency = 16
     judge_timeout: Seconds = 300
     judge_server: str | None = None
-    judge_extra_body: dict[str, Any] = {}  # noqa: RUF012
+    judge_extra_body: dict[str, Any] = {}
     judge_price: Rates | None = None
     max_cost: Number | None = Field(default=None, gt=0)
     judge_pretrained: Location | None = None

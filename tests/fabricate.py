@@ -26,9 +26,15 @@ def fabricate(
     text="",
     valid_rate=1.0,
     judge="judge",
+    seed=1234,
+    decoding=None,
     **metadata,
 ):
-    rng, preset, tick = random.Random(f"{model}{method}{dataset}"), PRESETS[method], next(_clock)
+    rng, preset, tick = (
+        random.Random(f"{model}{method}{dataset}{seed}"),
+        PRESETS[method],
+        next(_clock),
+    )
     task, date = f"analogy_{dataset}_{preset.prompt}", f"2027-01-01T00-00-00.{tick:06}"
     rows, lines = [], []
     for n in range(sources):
@@ -39,6 +45,7 @@ def fabricate(
             f"and then let it pass without noticing. {text}"
             for topic in topics
         ]
+        analogies[-2:] = [analogies[0], source]
         row = dict.fromkeys(("d_total", "d_cos", "vendi"), d_total + rng.gauss(0, 0.03)) | {
             "valid_rate": valid_rate,
             "copy_rate": 0.0,
@@ -52,6 +59,7 @@ def fabricate(
                 "scores": rng.choices(range(1, 6), k=10),
                 "target_domains": [text or t for t in topics],
                 "clusters": clusters,
+                "good": [any(c[0] == i for c in clusters[: int(good_domains)]) for i in range(10)],
             }
             row |= dict.fromkeys(
                 ("domain_d_cos", "domain_d_total", "linkage_average"), d_total + rng.gauss(0.1, 0.1)
@@ -94,14 +102,14 @@ def fabricate(
         "signature": signature,
         "dataset": dataset,
         "prompt": preset.prompt,
-        "decoding": preset.decoding().as_kwargs(),
+        "decoding": preset.decoding().as_kwargs() | (decoding or {}),
         "max_gen_toks": 100,
     }
     results = {
         "results": {task: figures},
         "configs": {task: {"metadata": recorded | metadata}},
         "n-samples": {task: {"effective": sources}},
-        "config": {"model": "analogy-hf"},
+        "config": {"model": "analogy-hf", "torch_seed": seed, "limit": None},
         "model_name": model,
         "date": tick,
     }

@@ -55,7 +55,7 @@ def default_reply(body):
         items = [rng.choice(topics) for _ in range(int(count[2]))]
         lines = items if count[1] == "Name" else map(sentence, items)
         return "Here you are:\n" + "".join(f"{n}. {line}\n" for n, line in enumerate(lines, 1))
-    domain = re.search(r"^Domain: (.*)", prompt, re.M)
+    domain = re.search(r"^(?:Domain|Subject): (.*)\n\w+:\Z", prompt, re.M)
     return sentence(domain[1] if domain else rng.choice(topics))
 
 

@@ -7,11 +7,13 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from lm_eval_analogy.analysis.leaderboard import Board, Entry
+from lm_eval_analogy.analysis.entries import Entry
+from lm_eval_analogy.analysis.leaderboard import Board
 from lm_eval_analogy.metrics.fragile import fragile_shares
 from lm_eval_analogy.metrics.memorization import RECALL
 from lm_eval_analogy.presets import loop_preset, method_name
-from lm_eval_analogy.results.reading import Result, Samples
+from lm_eval_analogy.results.reading import Result
+from lm_eval_analogy.results.samples import Samples
 
 
 def paper_table() -> pd.DataFrame:
@@ -41,14 +43,12 @@ def depth_of(entry: Entry) -> float | None:
     )
 
 
-def fragile_regions(board: Board, samples: Mapping[Result, Samples]) -> pd.DataFrame:
+def fragile_regions(board: Board) -> pd.DataFrame:
     """Models x depths: each depth's share of the votes of all the sources."""
     by_model: dict[str, dict[float, pd.DataFrame]] = {}
     for entry in board.entries:
-        if (depth := depth_of(entry)) and all(run.samples_file for run in entry.runs):
-            table = pd.concat([samples[run].metrics for run in entry.runs]).reindex(
-                columns=["quality", "d_total"]
-            )
+        if (depth := depth_of(entry)) and entry.tables:
+            table = pd.concat(entry.tables.values()).reindex(columns=["quality", "d_total"])
             withheld = np.isnan(entry.figure("score"))
             by_model.setdefault(entry.model, {}).setdefault(
                 depth, table * np.nan if withheld else table

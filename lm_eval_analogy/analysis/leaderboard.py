@@ -1,95 +1,84 @@
 """Which runs may be compared, and how they rank."""
 
-import json
 import math
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
-from statistics import fmean
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import combinations
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from lm_eval_analogy.analysis.entries import Entry, Pool, Sources
 from lm_eval_analogy.data.datasets import PAPER_DATASETS
-from lm_eval_analogy.metrics.bootstrap import interval, resampled_means, ties
+from lm_eval_analogy.metrics.bootstrap import interval, resampled_means
 from lm_eval_analogy.metrics.catalogue import METRICS
-from lm_eval_analogy.results.reading import Result, Samples
+from lm_eval_analogy.metrics.paired import between_all
+from lm_eval_analogy.results.reading import Result
+from lm_eval_analogy.storage.hashing import digest
 
-MIN_RATE = 0.9
-WITH_INTERVALS = ("d_total", "quality", "good_domains")
-
-
-@dataclass(eq=False)
-class Entry:
-    """One model and method, over one or more of the paper's datasets, weighted equally."""
-
-    runs: list[Result]
-    rank: int | None = None
-    intervals: dict[str, tuple[float, float]] = field(default_factory=dict)
-    tied_with: list[Entry] = field(default_factory=list)
-
-    @property
-    def model(self) -> str:
-        return self.runs[0].model
-
-    @property
-    def method(self) -> str:
-        return self.runs[0].method
-
-    def figure(self, name: str) -> float:
-        if name == "score":
-            return self.figure("quality") * self.figure("d_total")
-        return fmean(run.figures.get(name, math.nan) for run in self.runs)
-
-    def faults(self) -> list[str]:
-        """Why its figures cannot be set against others."""
-        faults = []
-        for name in ("valid_rate", "judged_rate"):
-            if low := [
-                r.figures[name] for r in self.runs if r.figures.get(name, 1) < MIN_RATE - 1e-9
-            ]:
-                faults.append(f"{name} {math.floor(min(low) * 100) / 100} is under {MIN_RATE}")
-        if math.isnan(
-            self.figure("good_domains" if self.runs[0].signature["judge"] else "d_total")
-        ):
-            faults.append("its figures are withheld")
-        if not all(run.samples_file for run in self.runs):
-            faults.append("its samples were not logged")
-        return faults
+WITH_INTERVALS = ("good_domains", "quality", "d_total")
 
 
 @dataclass
 class Board:
-    """Entries with the same datasets, sources and signatures, best first."""
+    """Entries that were scored alike, on the same sources, best first."""
 
     entries: list[Entry]
+    sources: Sources = frozenset()
+
+    @classmethod
+    def of(cls, pools: Sequence[Pool], sources: Sources) -> Board:
+        board = cls([pool.on(sources) for pool in pools if pool.covers(sources)], sources)
+        board._rank()
+        return board
 
     @property
     def signature(self) -> dict[str, Any]:
-        runs = self.entries[0].runs
-        sources = ", ".join(f"{r.dataset} {r.sources} ({r.signature['sources'][:8]})" for r in runs)
-        return runs[0].signature | {"sources": sources}
+        return self.entries[0].runs[0].signature | {"sources": digest(sorted(self.sources))[:16]}
 
     @property
     def judged(self) -> bool:
-        return bool(self.signature["judge"])
+        return bool(self.entries[0].runs[0].signature["judge"])
+
+    @property
+    def by(self) -> str:
+        """The figure that it is sorted by."""
+        return "good_domains" if self.judged else "d_total"
+
+    @property
+    def sound(self) -> list[Entry]:
+        return [entry for entry in self.entries if not entry.faults()]
 
     @property
     def own_metrics(self) -> list[str]:
-        names = (
-            n for entry in self.entries for run in entry.runs for n in run.recipe.scoring.metrics
+        runs = (run for entry in self.entries for run in entry.runs)
+        return list(dict.fromkeys(name for run in runs for name in run.recipe.scoring.metrics))
+
+    def scope(self) -> str:
+        """Its sources, in a sentence."""
+        counts = sorted(Counter(dataset for dataset, _ in self.sources).items())
+        parts = ", ".join(f"{count:,} of {dataset}" for dataset, count in counts)
+        if all(entry.whole for entry in self.entries):
+            return f"Sources: {parts}."
+        return (
+            f"Some rows have more sources, so all are compared on those that they share: {parts}."
         )
-        return list(dict.fromkeys(names))
 
     def differences(self) -> dict[str, list[Any]]:
         """A value for each entry, of all that a reader needs to tell them apart or to compare them."""
         runs = [entry.runs[0] for entry in self.entries]
-        conditions, particulars = [r.conditions for r in runs], [r.particulars for r in runs]
-        columns = {}
+        conditions = [entry.conditions for entry in self.entries]
+        particulars, columns = [run.particulars for run in runs], {}
+        always = {
+            "own_temperature": any(row["own_temperature"] for row in conditions),
+            "seed": any(len(entry.seeds) > 1 for entry in self.entries),
+        }
         for name in conditions[0]:
             values = [row[name] for row in conditions]
             differ = len(set(values) - (set() if name == "system_instruction" else {None})) > 1
-            if differ or (name == "own_temperature" and any(values)):
+            if differ or always.get(name):
                 columns[name] = values
         shown = [(r.model, r.method, *c.values()) for r, c in zip(runs, conditions, strict=True)]
         for name in particulars[0]:
@@ -103,27 +92,57 @@ class Board:
         return columns
 
     def frame(self) -> pd.DataFrame:
-        """A row for each model and method whose figures are sound."""
+        """A row for each entry whose figures are sound."""
+        bounds = [f"{name}_{end}" for name in WITH_INTERVALS for end in ("low", "high")]
         rows = [
-            {"model": entry.model, "method": entry.method}
-            | {name: entry.figure(name) for name in METRICS}
-            for entry in self.entries
-            if not entry.faults()
+            [entry.model, entry.method, *map(entry.figure, METRICS)]
+            + [end for n in WITH_INTERVALS for end in entry.intervals.get(n, (math.nan,) * 2)]
+            for entry in self.sound
         ]
-        return pd.DataFrame(rows, columns=["model", "method", *METRICS]).drop_duplicates(
-            ["model", "method"]
+        return pd.DataFrame(rows, columns=["model", "method", *METRICS, *bounds])
+
+    def _rank(self) -> None:
+        by = self.by
+        self.entries.sort(
+            key=lambda e: (
+                bool(e.faults()),
+                -np.nan_to_num(e.figure(by), nan=-1),
+                e.model,
+                e.method,
+            )
         )
+        add_intervals(self.entries, [*WITH_INTERVALS, *self.own_metrics])
+        if not (sound := self.sound):
+            return
+        columns = zip(*(entry.values([by]) for entry in sound), strict=True)
+        p_values = between_all([np.hstack(of_dataset) for of_dataset in columns])
+        figures = np.array([entry.figure(by) for entry in sound])
+        for entry, figure, row in zip(sound, figures, p_values, strict=True):
+            entry.rank = int((figures > figure + 1e-9).sum()) + 1 if self.judged else None
+            entry.p_values = {e: p for e, p in zip(sound, row, strict=True) if e is not entry}
 
 
-def _key(*parts: object) -> str:
-    return json.dumps(parts, sort_keys=True, default=str)
+def add_intervals(entries: Sequence[Entry], names: Sequence[str]) -> None:
+    """To entries on the same sources. With `quality` and `d_total`, `score` gets one too."""
+    if not (logged := [entry for entry in entries if entry.tables]):
+        return
+    columns = zip(*(entry.values(names) for entry in logged), strict=True)
+    datasets = [np.hstack(of_dataset) for of_dataset in columns]
+    means = resampled_means(datasets).reshape(-1, len(logged), len(names))
+    draws = {name: means[:, :, i] for i, name in enumerate(names)}
+    if draws.keys() >= {"quality", "d_total"}:
+        draws["score"] = draws["quality"] * draws["d_total"]
+    sources = min(map(len, datasets))
+    for i, entry in enumerate(logged):
+        defined = [name for name in draws if not math.isnan(entry.figure(name))]
+        entry.intervals |= {name: interval(draws[name][:, i], sources) for name in defined}
 
 
 def latest(runs: Sequence[Result], notes: list[str]) -> list[Result]:
     """Of runs that repeat one another in every setting, the newest. `runs` go from old to new."""
     kept: dict[str, Result] = {}
     for run in runs:
-        key = _key(
+        key = digest(
             run.model, run.method, run.dataset, run.metadata.get("ratio"), run.recipe.run_key()
         )
         if old := kept.get(key):
@@ -134,61 +153,36 @@ def latest(runs: Sequence[Result], notes: list[str]) -> list[Result]:
     return list(kept.values())
 
 
-def make_boards(runs: Sequence[Result], samples: Mapping[Result, Samples]) -> list[Board]:
-    """The board with a judge and the most entries comes first."""
-    groups: dict[str, list[dict[str, Result]]] = {}
-    for run in runs:
-        if run.dataset in PAPER_DATASETS:
-            across = {"scoring": {"sources"}, "sampling": {"replies"}}
-            key = _key(run.model, run.method, run.limit, run.recipe.run_key(across))
-        else:
-            key = _key(run.model, run.method, run.dataset, run.recipe.run_key())
-        versions = groups.setdefault(key, [])
-        if all(run.dataset in version for version in versions):
-            versions.append({})
-        next(version for version in versions if run.dataset not in version)[run.dataset] = run
+def scoring_of(pool: Pool) -> str:
+    return digest(next(iter(pool.runs)).signature | {"sources": None})
 
-    boards: dict[str, Board] = {}
-    for version in (version for versions in groups.values() for version in versions):
-        entry = Entry([version[dataset] for dataset in sorted(version)])
-        key = _key([run.signature for run in entry.runs])
-        boards.setdefault(key, Board([])).entries.append(entry)
-    for board in boards.values():
-        _rank(board, samples)
+
+def make_boards(pools: Sequence[Pool]) -> list[Board]:
+    """One for each set of sources that was run, with every pool that covers it. So a short trial
+    run gets a board of its own, and takes nothing from the others'. The fullest comes first."""
+    alike: dict[str, list[Pool]] = {}
+    for pool in pools:
+        alike.setdefault(scoring_of(pool), []).append(pool)
+    boards = []
+    for group in alike.values():
+        covering = {s: {p.key for p in group if p.covers(s)} for s in _source_sets(group)}
+        boards += [
+            Board.of(group, sources)
+            for sources, keys in covering.items()
+            if keys and not any(sources < more and keys == covering[more] for more in covering)
+        ]
     return sorted(
-        boards.values(), key=lambda b: (not b.judged, -len(b.entries), -len(b.entries[0].runs))
+        boards, key=lambda b: (not b.judged, len(b.entries) < 2, -len(b.entries) * len(b.sources))
     )
 
 
-def _rank(board: Board, samples: Mapping[Result, Samples]) -> None:
-    by = "good_domains" if board.judged else "d_total"
-    board.entries.sort(
-        key=lambda e: (bool(e.faults()), -np.nan_to_num(e.figure(by), nan=-1), e.model, e.method)
-    )
-    logged = [entry for entry in board.entries if all(run.samples_file for run in entry.runs)]
-    if not logged:
-        return
-    names = [*WITH_INTERVALS, *board.own_metrics]
-    datasets = [
-        pd.concat(
-            [samples[entry.runs[i]].metrics.reindex(columns=names) for entry in logged],
-            axis=1,
-        ).to_numpy()
-        for i in range(len(logged[0].runs))
-    ]
-    sources = min(map(len, datasets))
-    means = resampled_means(datasets).reshape(-1, len(logged), len(names))
-    draws = {name: means[:, :, i] for i, name in enumerate(names)}
-    draws["score"] = draws["quality"] * draws["d_total"]
-    for i, entry in enumerate(logged):
-        defined = [name for name in draws if not math.isnan(entry.figure(name))]
-        entry.intervals = {name: interval(draws[name][:, i], sources) for name in defined}
-
-    sound = [entry for entry in logged if not entry.faults()]  # they come first
-    tied = ties(
-        np.array([entry.figure(by) for entry in sound]), draws[by][:, : len(sound)], sources
-    )
-    for i, entry in enumerate(sound):
-        better = sum(other.figure(by) > entry.figure(by) + 1e-9 for other in sound)
-        entry.rank = better + 1 if board.judged else None
-        entry.tied_with = [other for j, other in enumerate(sound) if tied[i, j] and i != j]
+def _source_sets(pools: Sequence[Pool]) -> list[Sources]:
+    """Each run's, with the paper's datasets at one limit as one, and what two mostly share."""
+    found: dict[object, Sources] = {}
+    for pool in pools:
+        for run, sources in pool.runs.items():
+            key = pool.key, run.limit if run.dataset in PAPER_DATASETS else run
+            found[key] = found.get(key, frozenset()) | sources
+    sets = list(dict.fromkeys(found.values()))
+    shared = (a & b for a, b in combinations(sets, 2) if 2 * len(a & b) >= min(len(a), len(b)))
+    return list(dict.fromkeys([*sets, *shared]))

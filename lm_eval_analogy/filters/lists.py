@@ -22,6 +22,12 @@ from lm_eval_analogy.records import Extraction
 
 Item = list[Line]
 _TOPIC_AT_END = re.compile(r"\s?[(\[][^()\[\]]{1,40}[)\]](\.?)$")
+_CHANCE = r"[<≈~]? ?(?:0?\.\d{1,6}|\d{1,3}(?:\.\d{1,6})? ?%)"
+_PROBABILITY = re.compile(
+    rf"(?: [-–—|])? ?(?:[(\[](?:(?:probability|prob\.?|p) ?[:=]? ?)?{_CHANCE}(?: probability)?[)\]]"
+    rf"|probability ?[:=] ?{_CHANCE})\.?$|^[(\[]{_CHANCE}[)\]]:? ",
+    re.IGNORECASE,
+)
 _NAME = re.compile(r"(?:domain\s*:\s*)?(.*?)\.?(?:[:：]\s|:$| [-–—] | \(|$)", re.IGNORECASE)
 
 
@@ -35,7 +41,7 @@ def extract_list(reply: str | None, source: str = "") -> Extraction:
     if refuses(answer):
         return Extraction([], refused=True)
     items, reaches_end = _items(answer, source, names=False)
-    texts = [analogy_in(item, source) for item in items]
+    texts = [unquoted(_PROBABILITY.sub("", analogy_in(item, source))) for item in items]
     for strip in (without_topic, _without_last_topic):
         # One sentence may have a colon or end in brackets. When most do, they name the domain.
         bare = [unquoted(strip(text)) for text in texts]

@@ -19,7 +19,6 @@ from lm_eval_analogy.errors import InputError
 from lm_eval_analogy.harness import backends
 from lm_eval_analogy.harness.catalogue import check_model, load_model, select
 from lm_eval_analogy.harness.evaluation import Evaluation
-lazy from lm_eval_analogy.harness.forecast import Forecaster
 from lm_eval_analogy.hosted.keys import refuse_secrets
 from lm_eval_analogy.log import logger
 from lm_eval_analogy.pipeline.flow import execute
@@ -29,6 +28,7 @@ from lm_eval_analogy.pipeline.tools import Tools
 from lm_eval_analogy.recipe import Origin
 from lm_eval_analogy.settings import TaskSettings, check_limit, refuse_misspelt_settings
 from lm_eval_analogy.storage.folders import model_folder, writable
+lazy from lm_eval_analogy.harness.forecast import Forecaster
 
 _DEFAULTS = {"model": "analogy-hf", "output_path": "results", "log_samples": True}
 _PASSED_ON = """

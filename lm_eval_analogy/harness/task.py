@@ -26,7 +26,7 @@ from lm_eval_analogy.models.draws import Brief, Job
 from lm_eval_analogy.models.local import make_decoders
 from lm_eval_analogy.pipeline.recording import FILTER, directions_of, metadata_of
 from lm_eval_analogy.pipeline.run import Form, Run
-from lm_eval_analogy.presets import usual_temperature
+from lm_eval_analogy.presets import usual_decoding
 from lm_eval_analogy.recipe import Origin, Sampling, plugin_hashes
 from lm_eval_analogy.records import Item, Reply
 from lm_eval_analogy.settings import ANSWER_TOKENS, STEERING, Decoding, limited
@@ -35,8 +35,8 @@ _FRAMING = ("system_instruction", "apply_chat_template", "fewshot_as_multiturn",
 
 
 class AnalogyTask(ConfigurableTask):
-    """K analogies for each source. Beside lm-eval's keys, its YAML may have `listed` and
-    `domain_to_text`."""
+    """K analogies for each source. Beside lm-eval's keys, its YAML may have `listed`,
+    `domain_to_text` and `domains`."""
 
     form: Form = "single"
 
@@ -84,8 +84,12 @@ class AnalogyTask(ConfigurableTask):
             {**self.config.generation_kwargs, **gen_kwargs}, "--gen_kwargs"
         )
         self._refuse(self._asked)
-        usual = usual_temperature(self.spec.prompt)
-        self._insists = "temperature" in gen_kwargs or self._asked.temperature != usual
+        self._unasked = {
+            name
+            for name in ("temperature", "source_penalty")
+            if name not in gen_kwargs
+            and getattr(self._asked, name) == usual_decoding(self.spec.prompt).get(name)
+        }
         count = len(self.docs)
         if samples and not set(samples) <= set(range(count)):
             raise InputError(f"--samples for {self.task_name} must lie from 0 to {count - 1}.")
@@ -175,10 +179,17 @@ class AnalogyTask(ConfigurableTask):
         tokens = ANSWER_TOKENS * self.k // self.config.repeats
         if not self._asked.max_gen_toks:
             tokens = backends.default_limit(lm, prompts, tokens)
+        # What the task alone asked for gives way to what the model can do.
+        dropped = set() if backends.is_local(lm) else self._unasked & {"source_penalty"}
+        wanted, insist = (
+            self._asked.model_copy(update=dict.fromkeys(dropped)),
+            "temperature" not in self._unasked,
+        )
         found, run.request = backends.adapt(
-            lm, self._asked, tokens, self.settings.model_defaults, self._insists, context.undo
+            lm, wanted, tokens, self.settings.model_defaults, insist, context.undo
         )
         decoding, asked = found.decoding, run.sampling.decoding.items()
+        dropped |= {"temperature"} if found.own_temperature else set()
         backends.check_prompts(lm, prompts, decoding.max_gen_toks or 0)
         instruction = self._framing.get("system_instruction")
         if instruction and first.prompt == self._prompt(first.doc, system_instruction=None):
@@ -189,7 +200,7 @@ class AnalogyTask(ConfigurableTask):
             "model_defaults": found.model_defaults,
             "own_temperature": found.own_temperature,
             "thinks": found.thinks,
-            "decoding": {n: v for n, v in asked if n != "temperature" or not found.own_temperature},
+            "decoding": {name: value for name, value in asked if name not in dropped},
             "chat_template": bool(self._framing.get("apply_chat_template")),
             "system_instruction": instruction,
         }
@@ -199,10 +210,18 @@ class AnalogyTask(ConfigurableTask):
             run.model, decoding, run.sampling.seed, self.settings.model_defaults, context.scope
         )
 
-    def _follow_up(self, doc: dict[str, Any]) -> Callable[[str], str] | None:
+    def _follow_up(self, doc: dict[str, Any]) -> Callable[[str, str], str] | None:
         if not (template := self.spec.domain_to_text):
             return None
-        return lambda name: render(template, {**doc, "k": self.k, "domain": " ".join(name.split())})
+        known = {**doc, "k": self.k}
+        return lambda name, plan: render(
+            template, known | {"domain": " ".join(name.split()), "plan": plan}
+        )
+
+    def _domains(self, doc: dict[str, Any]) -> list[str]:
+        """Each source starts at a place of its own in the list."""
+        names, start = self.spec.domains, int(doc["id"], 16)
+        return [names[(start + n) % len(names)] for n in range(self.k if names else 0)]
 
     def construct_requests(self, doc: dict[str, Any], ctx: Any, **kwargs: Any) -> Request:
         metadata = kwargs.get("metadata", (None, None, None))
@@ -218,6 +237,7 @@ class AnalogyTask(ConfigurableTask):
             self.k,
             self.form == "listed",
             self._follow_up(doc),
+            self._domains(doc),
         )
         request.arguments, request.job, request.brief = (
             (ctx, deepcopy(run.request)),
@@ -269,7 +289,7 @@ class AnalogyTask(ConfigurableTask):
     def dump_config(self) -> dict[str, Any]:
         config: dict[str, Any] = super().dump_config()
         if self.spec.domain_to_text:
-            config["domain_to_text"] = self.spec.domain_to_text
+            config |= {"domain_to_text": self.spec.domain_to_text, "domains": self.spec.domains}
         if self.context:
             run = self.context.runs[self.task_name]
             config["metadata"] |= metadata_of(run)

@@ -1,7 +1,7 @@
 """Reading a task's YAML, which may be a user's own: its defaults, its prompt and its metrics."""
 
 import inspect
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -36,7 +36,7 @@ _REFUSED = {
     "doc_to_choice": "The tasks are generative.",
     **dict.fromkeys(("dataset_path", "custom_dataset", "process_docs"), _OWN_DATA),
 }
-_WORDING = ("doc_to_text", "domain_to_text", "description", "gen_prefix", "listed")
+_WORDING = ("doc_to_text", "domain_to_text", "domains", "description", "gen_prefix", "listed")
 
 
 @dataclass(frozen=True)
@@ -50,6 +50,8 @@ class TaskSpec:
     listed: bool
     domain_to_text: str | None
     """With it, `doc_to_text` asks for a list of domains, and this for an analogy in one of them."""
+    domains: Sequence[str]
+    """With these the list is fixed, and the reply to `doc_to_text` is that template's `plan`."""
 
 
 def read_config(given: Mapping[str, Any], analogies: bool) -> TaskSpec:
@@ -74,12 +76,18 @@ def read_config(given: Mapping[str, Any], analogies: bool) -> TaskSpec:
     _check_templates(config, analogies, settings.prompt_file or f"the task {task}")
     wording = _wording(config)
     listed, domain_to_text = bool(config.pop("listed", None)), config.pop("domain_to_text", None)
+    domains = config.pop("domains", None) or []
+    named = isinstance(domains, list) and all(isinstance(name, str) for name in domains)
+    if domains and not (named and domain_to_text):
+        raise InputError(
+            f"In the task {task}, domains must be a list of names, with domain_to_text."
+        )
     config |= {
         "generation_kwargs": _GENERATION | (config.get("generation_kwargs") or {}),
         "metric_list": [],
         "metadata": metadata | {"version": TASK_VERSION, "prompt": name},
     }
-    return TaskSpec(config, settings, name, wording, listed, domain_to_text)
+    return TaskSpec(config, settings, name, wording, listed, domain_to_text, domains)
 
 
 def _wording(config: Mapping[str, Any]) -> str:
@@ -117,7 +125,7 @@ def _check_templates(config: Mapping[str, Any], analogies: bool, where: str) -> 
     for key, needed in needs.items():
         if not config.get(key):
             continue
-        known = {"id": "", "source": "", "k": 2}
+        known = {"id": "", "source": "", "k": 2} | ({"plan": ""} if needed == "domain" else {})
         try:
             texts = {render(config[key], known | {needed: text}) for text in ("One.", "Two.")}
         except jinja2.TemplateError as error:

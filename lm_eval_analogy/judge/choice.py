@@ -2,13 +2,13 @@
 
 from typing import Any
 
+from lm_eval_analogy.hosted.money import Purse
 from lm_eval_analogy.judge.builtin.spec import read_spec
 from lm_eval_analogy.judge.judge import Judge, Ledger
 from lm_eval_analogy.judge.prompts import Prompts
 from lm_eval_analogy.settings import TaskSettings
 from lm_eval_analogy.storage.hashing import local_weights
 from lm_eval_analogy.storage.store import Store
-from lm_eval_analogy.hosted.money import Purse
 lazy from lm_eval_analogy.hosted.client import ChatClient
 lazy from lm_eval_analogy.judge.builtin.judge import BuiltinJudge
 lazy from lm_eval_analogy.judge.hosted import HostedOracle

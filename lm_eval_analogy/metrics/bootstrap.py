@@ -1,4 +1,4 @@
-"""Intervals and paired tests, by resampling sources."""
+"""Intervals, by resampling sources."""
 
 from collections.abc import Sequence
 
@@ -39,21 +39,3 @@ def interval(draws: Array, sources: int) -> tuple[float, float]:
     tail = stats.norm.cdf(np.sqrt(sources / (sources - 1)) * stats.t.ppf(ALPHA / 2, sources - 1))
     low, high = np.quantile(draws, [tail, 1 - tail])
     return float(low), float(high)
-
-
-def ties(estimates: Array, draws: Array, sources: int) -> NDArray[np.bool_]:
-    """Which pairs of columns a paired t test cannot tell apart, with Holm's correction."""
-    count = len(estimates)
-    tied = np.ones((count, count), dtype=bool)
-    first, second = np.triu_indices(count, 1)
-    if sources < 2 or count < 2:
-        return tied
-    complete = draws[~np.isnan(draws).any(1)]
-    covariance = np.cov(complete, rowvar=False) * sources / (sources - 1)
-    variance = covariance[first, first] + covariance[second, second] - 2 * covariance[first, second]
-    t = np.abs(estimates[first] - estimates[second]) / np.sqrt(np.maximum(variance, 1e-18))
-    p = 2 * stats.t.sf(t, sources - 1)
-    order = np.argsort(p)
-    differ = order[np.logical_and.accumulate(p[order] < ALPHA / np.arange(len(p), 0, -1))]
-    tied[first[differ], second[differ]] = tied[second[differ], first[differ]] = False
-    return tied

@@ -5,8 +5,9 @@ from numpy.typing import ArrayLike, NDArray
 
 
 def undominated(x: NDArray[np.float64], y: NDArray[np.float64]) -> NDArray[np.bool_]:
-    """The points, along the last axis, that no other beats on both higher x and higher y."""
-    beaten = (x[..., None, :] > x[..., None]) & (y[..., None, :] > y[..., None])
+    """The points, along the last axis, that no other beats in x or y without losing in the other."""
+    dx, dy = x[..., None, :] - x[..., None], y[..., None, :] - y[..., None]
+    beaten = (dx >= 0) & (dy >= 0) & (dx + dy > 0)
     front: NDArray[np.bool_] = ~beaten.any(-1) & ~np.isnan(x + y)
     return front
 

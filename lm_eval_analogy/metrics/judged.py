@@ -1,5 +1,9 @@
 """The metrics that rest on a judge's verdicts about one source."""
 
+import math
+from collections.abc import Sequence
+from functools import cache
+
 import numpy as np
 
 from lm_eval_analogy.metrics.evidence import Evidence
@@ -36,3 +40,13 @@ def judged_rate(evidence: Evidence) -> float | None:
     """The usable share of the kind of verdict that has the lowest."""
     counts = evidence.verdicts.usable(evidence.item.analogies).values()
     return min((usable / asked for usable, asked in counts if asked), default=None)
+
+
+def expected_clusters(sizes: Sequence[int], k: int, drawn: int) -> float:
+    """How many of the clusters `drawn` of the K reach, on average over all ways to draw them."""
+    return sum(_reached(size, k, drawn) for size in sizes)
+
+
+@cache
+def _reached(size: int, k: int, drawn: int) -> float:
+    return 1 - math.comb(k - size, drawn) / math.comb(k, drawn)

@@ -13,7 +13,7 @@ from lm_eval_analogy.hosted.money import Purse
 from lm_eval_analogy.log import logger
 from lm_eval_analogy.models.desk import Desk, Script, reply_keys
 from lm_eval_analogy.models.draws import Draw, Family, Job
-from lm_eval_analogy.models.plans import TOKENS_PER_DOMAIN, Plan, asks_for_plan
+from lm_eval_analogy.models.plans import Plan, asks_for_plan, plan_tokens
 from lm_eval_analogy.recipe import plugin_hashes
 from lm_eval_analogy.records import Deliver, Reply
 from lm_eval_analogy.settings import STEERING, Decoding
@@ -68,8 +68,8 @@ class Writer(ABC):
     ) -> list[list[Reply]]:
         """Each family follows a script, which goes on as soon as its own replies are there."""
         self._progress, self._families = progress, len(families)
-        asking = [len(family) for family in families if asks_for_plan(family)]
-        limit = TOKENS_PER_DOMAIN * max(asking, default=0)
+        asking = [family for family in families if asks_for_plan(family)]
+        limit = max(map(plan_tokens, asking), default=0)
         plain = job.decoding.model_copy(
             update={
                 **dict.fromkeys(STEERING),

@@ -1,6 +1,6 @@
 """The units of work of our models."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from lm_eval_analogy.recipe import Origin, Sampling, plugin_hashes, store_key
@@ -43,8 +43,10 @@ class Brief:
     k: int
     listed: bool
     """Whether one reply holds all K."""
-    follow_up: Callable[[str], str] | None = None
-    """Set when the request asks for a plan: gives the user message for one planned domain."""
+    follow_up: Callable[[str, str], str] | None = None
+    """Set when the request asks for a plan: gives the user message for a domain and that plan."""
+    domains: Sequence[str] = ()
+    """The K domains, if the task and not the plan chooses them."""
 
 
 @dataclass(frozen=True, eq=False)

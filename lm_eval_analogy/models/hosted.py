@@ -61,7 +61,7 @@ def _messages(prompt: str) -> Messages:
 def _likely_reply(draw: Draw) -> float:
     if not (brief := draw.brief):
         return likely_tokens(draw.prompt)
-    if brief.follow_up:
+    if brief.follow_up and not brief.domains:
         return _LIKELY_NAME * brief.k
     return (brief.k if brief.listed else 1) * (_LIKELY_GROWTH * likely_tokens(brief.source) + 3)
 

@@ -1,29 +1,40 @@
-"""The two stages of a `planned` task: a list of domains, and then an analogy in each."""
+"""The two stages of a task that plans: a first reply, and then an analogy in each domain."""
 
 from collections.abc import Sequence
 from dataclasses import replace
 
-from lm_eval_analogy.filters.clean import answer_of, refuses
+from lm_eval_analogy.filters.clean import answer_of, clean, refuses
 from lm_eval_analogy.filters.lists import domains_in
 from lm_eval_analogy.models.draws import Draw, Family
 from lm_eval_analogy.records import Reply
+from lm_eval_analogy.settings import ANSWER_TOKENS
 
-TOKENS_PER_DOMAIN = 30
+_TOKENS_PER_DOMAIN = 30
 
 
 def asks_for_plan(family: Family) -> bool:
     return bool(family[0].brief and family[0].brief.follow_up)
 
 
+def plan_tokens(family: Family) -> int:
+    brief = family[0].brief
+    return ANSWER_TOKENS if brief and brief.domains else _TOKENS_PER_DOMAIN * len(family)
+
+
 class Plan:
+    """The first reply lists the domains, or where those are fixed, says what all are to share."""
+
     def __init__(self, family: Family, reply: Reply) -> None:
+        assert family[0].brief
         self._brief, self._k, self._reply = family[0].brief, len(family), reply
-        self._domains = domains_in(reply)[: self._k]
+        self._text = " ".join(clean(reply, "").split())
+        fixed = self._brief.domains
+        self._domains = (fixed if self._text else ()) if fixed else domains_in(reply)[: self._k]
 
     def draws(self) -> list[Draw]:
         brief = self._brief
-        assert brief and brief.follow_up  # noqa: PT018
-        texts = map(brief.follow_up, self._domains)
+        assert brief.follow_up
+        texts = [brief.follow_up(domain, self._text) for domain in self._domains]
         return [
             Draw(brief.wrap(text), i, replace(brief, message=text, follow_up=None))
             for i, text in enumerate(texts)

@@ -18,15 +18,15 @@ _MEANINGS = {
 }
 
 
-def _short(text: str) -> str:
+def short(text: str, width: int = _WIDTH) -> str:
     """On one line, and with nothing that a terminal would act on."""
-    text = "".join(c if c.isprintable() else " " for c in text[: 2 * _WIDTH])
-    return text if len(text) <= _WIDTH else f"{text[: _WIDTH - 1]}…"
+    text = "".join(c if c.isprintable() else " " for c in text[: 2 * width])
+    return text if len(text) <= width else f"{text[: width - 1]}…"
 
 
 def _figures(run: Run) -> list[str]:
     lines = [
-        f"{_short(run.model.label())} on {run.task}: {len(run.items)} sources, {run.k} answers each"
+        f"{short(run.model.label())} on {run.task}: {len(run.items)} sources, {run.k} answers each"
     ]
     for name, meaning in _MEANINGS.items():
         if name in run.figures:
@@ -48,15 +48,15 @@ def _by_domain(item: Item) -> list[str]:
     places.sort(key=lambda i: (domains[i] not in won, domains[i] or "", -(scores[i] or 0)))
     lines, last = [], None
     for i in places[:_MOST_SHOWN]:
-        domain = _short(domains[i] or "?")[:14]
+        domain = short(domains[i] or "?")[:14]
         score = f"{scores[i]:.2f}" if scores[i] else "?"
         mark, name = "*" if good[i] else " ", "" if domain == last else domain
-        lines.append(f"  {name:<15}{score:>4}{mark} {_short(item.analogies[i])}")
+        lines.append(f"  {name:<15}{score:>4}{mark} {short(item.analogies[i])}")
         last = domain
     return lines
 
 
-def summary(runs: Sequence[Run], document: Document) -> str:
+def summary(runs: Sequence[Run], document: Document, remark: str = "") -> str:
     shown = [run for run in runs if run.scored and run.form != "recall"]
     lines = [line for run in shown for line in _figures(run)]
     items = [
@@ -70,10 +70,18 @@ def summary(runs: Sequence[Run], document: Document) -> str:
         wanted = math.ceil(fmean(counts.values()))
         typical = min(items, key=lambda item: abs(counts[id(item)] - wanted))
         lines += ["", "One source's answers by domain, with their scores. * marks a good analogy."]
-        lines += [f"  {_short(typical.source)}", *_by_domain(typical)]
+        lines += [f"  {short(typical.source)}", *_by_domain(typical)]
     elif shown and not shown[0].judged:
         lines.append("With no judge, nothing here shows whether the answers are analogies at all.")
-    return "\n".join([*lines, "", *spending(document.spent), f"Results: {document.file}"])
+    return "\n".join(
+        [
+            *lines,
+            "",
+            *filter(None, [remark]),
+            *spending(document.spent),
+            f"Results: {document.file}",
+        ]
+    )
 
 
 def spending(spent: Mapping[str, Tally]) -> list[str]:

@@ -3,7 +3,7 @@
 import math
 import textwrap
 from collections.abc import Mapping, Sequence
-from itertools import product
+from itertools import batched, product
 from typing import Any
 
 import numpy as np
@@ -17,8 +17,8 @@ from lm_eval_analogy.presets import PRESETS
 STYLE: dict[Any, Any] = {
     "text.parse_math": False,  # a name with two dollar signs is not a formula
     "text.usetex": False,
-    "font.size": 9,
-    "axes.titlesize": 10,
+    "font.size": 8,
+    "axes.titlesize": 9,
     "axes.spines.top": False,
     "axes.spines.right": False,
     "pdf.fonttype": 42,
@@ -27,6 +27,8 @@ STYLE: dict[Any, Any] = {
 COLOURS = ("#0072B2", "#E69F00", "#009E73", "#D55E00", "#CC79A7", "#56B4E9", "#000000")
 MARKERS = "os^DvPX<>phH"
 Look = dict[str, Any]
+WIDTH = 7.0
+"""In inches: the text width of a two-column paper. No figure is taller than 9."""
 
 
 def label(name: object, width: int = 26) -> str:
@@ -47,12 +49,16 @@ def looks(names: Sequence[str]) -> dict[str, Look]:
     }
 
 
-def panels(
-    count: int, width: float, height: float, across: int = 3, **options: Any
-) -> tuple[Figure, list[Axes]]:
+def pages(table: pd.DataFrame, size: int) -> list[pd.DataFrame]:
+    """The rows of that many models at a time, so that each figure fits a page."""
+    models = sorted(set(table["model"]))
+    return [table[table["model"].isin(part)] for part in batched(models, size, strict=False)]
+
+
+def panels(count: int, height: float, across: int = 3, **options: Any) -> tuple[Figure, list[Axes]]:
     columns = min(count, across)
     rows = math.ceil(count / columns)
-    figure = Figure(figsize=(max(6.0, width * columns), height * rows), layout="constrained")
+    figure = Figure(figsize=(WIDTH, height * rows), layout="constrained")
     axes = list(figure.subplots(rows, columns, squeeze=False, **options).flat)
     for spare in axes[count:]:
         spare.remove()
@@ -63,19 +69,20 @@ def legend(figure: Figure, entries: Mapping[str, Look]) -> None:
     """Below the panels, with the figure made taller to hold it."""
     names = [label(name) for name in entries]
     widest = max(len(line) for name in names for line in name.split("\n") or [""])
-    columns = max(1, min(len(names), int(figure.get_figwidth() / (0.8 + 0.08 * widest))))
+    columns = max(1, min(len(names), int(figure.get_figwidth() / (0.6 + 0.065 * widest))))
     lines = math.ceil(len(names) / columns) * max(name.count("\n") + 1 for name in names)
-    figure.set_figheight(figure.get_figheight() + 0.2 * lines + 0.1)
+    figure.set_figheight(figure.get_figheight() + 0.17 * lines + 0.1)
     unjoined: Look = {"linestyle": ""}
     handles = [Line2D([], [], **unjoined | look) for look in entries.values()]
     figure.legend(handles, names, loc="outside lower center", ncols=columns, frameon=False)
 
 
-def dot_panels(table: pd.DataFrame, metrics: Mapping[str, str]) -> Figure:
+def dot_panels(
+    table: pd.DataFrame, metrics: Mapping[str, str], styles: Mapping[str, Look]
+) -> Figure:
     """A panel for each metric, a row for each model, and a mark for each method."""
-    models, styles = sorted(set(table["model"])), looks(list(table["method"]))
-    figure, axes = panels(len(metrics), 2.6, 1.0 + 0.5 * len(models), across=4, sharey=True)
-    figure.set_figwidth(figure.get_figwidth() + 1.2)
+    models = sorted(set(table["model"]))
+    figure, axes = panels(len(metrics), 1.0 + 0.5 * len(models), across=4, sharey=True)
     for ax, (metric, title) in zip(axes, metrics.items(), strict=True):
         for i, (method, look) in enumerate(styles.items()):
             rows = table[table["method"] == method]
@@ -83,10 +90,10 @@ def dot_panels(table: pd.DataFrame, metrics: Mapping[str, str]) -> Figure:
             ax.scatter(
                 rows[metric], [models.index(model) + offset for model in rows["model"]], **look
             )
-        ax.set_yticks(range(len(models)), map(label, models))
+        ax.set_yticks(range(len(models)), [label(model, 20) for model in models])
         ax.set_ylim(len(models) - 0.5, -0.5)
         ax.set_xlabel(title)
-        ax.locator_params(axis="x", nbins=4)
+        ax.locator_params(axis="x", nbins=3)
         ax.margins(x=0.12)
         for boundary in range(1, len(models)):
             ax.axhline(boundary - 0.5, color="0.88", linewidth=0.8)
@@ -95,22 +102,24 @@ def dot_panels(table: pd.DataFrame, metrics: Mapping[str, str]) -> Figure:
 
 
 def heat_maps(tables: Mapping[str, tuple[pd.DataFrame, float | None]], across: int = 2) -> Figure:
-    """Each title's table, with every value written in, coloured from 0 to the given top."""
+    """Each title's table, with its values written in if they fit, coloured from 0 to the given top."""
     rows, columns = (max(table.shape[i] for table, _ in tables.values()) for i in (0, 1))
     named = any(isinstance(name, str) for table, _ in tables.values() for name in table.columns)
-    size = 2.6 + 0.5 * columns, 0.9 + 0.42 * rows + 1.4 * named
-    figure, axes = panels(len(tables), *size, across=across)
+    across = across if columns <= 6 else 1
+    tallest = 8.8 / math.ceil(len(tables) / across)
+    height = min(tallest, 0.8 + 0.35 * rows + 1.2 * named)
+    figure, axes = panels(len(tables), height, across=across, sharey=True)
     for ax, (title, (table, top)) in zip(axes, tables.items(), strict=True):
         values = table.to_numpy(dtype=float)
         top = top or float(np.nanmax(values, initial=1e-9))
         ax.imshow(values, cmap="cividis", vmin=0, vmax=top, aspect="auto")
-        ax.set_title(label(title, 44))
+        ax.set_title(label(title, 30 if across > 1 < len(tables) else 60))
         ax.set_xticks(range(table.shape[1]), map(label, table.columns), rotation=90 if named else 0)
         ax.set_yticks(range(len(table)), map(label, table.index))
         if not named:
             ax.set_xlabel("looped depth")
         for i, j in product(*map(range, values.shape)):
-            if not np.isnan(value := values[i, j]):
+            if max(values.shape) <= 14 and not np.isnan(value := values[i, j]):
                 ax.text(
                     j,
                     i,

@@ -2,26 +2,58 @@
 
 import csv
 import re
-from collections.abc import Callable
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 
+from lm_eval_analogy.report.latex import floats
 from lm_eval_analogy.storage.folders import write_whole
 
-_LATEX = str.maketrans(
-    {character: f"\\{character}" for character in "&%$#_{}"}
-    | {
-        "\\": r"\textbackslash{}",
-        "~": r"\textasciitilde{}",
-        "^": r"\textasciicircum{}",
-        "<": r"\textless{}",
-        ">": r"\textgreater{}",
-        "|": r"\textbar{}",
-        "[": "{[}",  # after a row's \\, a bracket or a star would be read as its argument
-        "*": "{*}",
-    }
-)
+NAMES = ("rank", "row", "model", "method", "dataset", "first", "second", "metric", "depth", "K")
+"""The columns that say which row it is."""
+_BOUNDS = ("_low", "_high", "_stderr")
+
+
+@dataclass
+class Table:
+    name: str
+    """Its files' name."""
+    title: str
+    caption: str
+    frame: pd.DataFrame
+    """A column `x_low`, `x_high` or `x_stderr` belongs to `x`."""
+    keys: Sequence[str] = ()
+    """Each row's entry, where a row leads to its analogies."""
+    signature: str = ""
+    datasets: Sequence[str] = ()
+
+    def main_columns(self) -> dict[str, bool]:
+        """The columns that get a cell of their own, and whether each is numeric."""
+        return {
+            name: pd.api.types.is_numeric_dtype(kind) and not pd.api.types.is_bool_dtype(kind)
+            for name, kind in zip(self.frame.columns, self.frame.dtypes, strict=True)
+            if not any(
+                name.endswith(end) and name.removesuffix(end) in self.frame for end in _BOUNDS
+            )
+        }
+
+    def terms(self) -> list[object]:
+        """All that a reader may need explained."""
+        named = (self.frame[name] for name in ("metric", "method", "dataset") if name in self.frame)
+        return [
+            *self.main_columns(),
+            *self.datasets,
+            *(value for column in named for value in column.unique()),
+        ]
+
+
+def spread(row: Mapping[Any, Any], name: str) -> str:
+    """A figure's interval or standard error."""
+    low, high, error = (shown(row.get(name + end)) for end in _BOUNDS)
+    return f"[{low}, {high}]" if low else f"± {error}" if error else ""
 
 
 def shown(value: object) -> str:
@@ -29,7 +61,7 @@ def shown(value: object) -> str:
     if value is None or value is pd.NA or value != value:
         return ""
     if isinstance(value, float):
-        return f"{value:.0f}" if abs(value) >= 100 else f"{value:.3f}"
+        return f"{value:.0f}" if abs(value) >= 100 else f"{value:z.3f}"
     return " ".join(str(value).split())
 
 
@@ -45,27 +77,25 @@ def _markdown(text: str) -> str:
     return re.sub(r"[\\`*\[\]|~$]|(?<![^\W_])_|_(?![^\W_])", r"\\\g<0>", text)
 
 
-def _rows(table: pd.DataFrame, escape: Callable[[str], str]) -> list[list[str]]:
-    rows = [tuple(table.columns), *table.itertuples(index=False)]
-    return [[escape(shown(cell)) for cell in row] for row in rows]
-
-
-def write_table(table: pd.DataFrame, stem: Path, caption: str) -> None:
-    numeric = [pd.api.types.is_numeric_dtype(kind) for kind in table.dtypes]
-    inert = table.astype(object).map(_inert).rename(columns=_inert)
+def write_table(table: Table, folder: Path) -> None:
+    frame, stem = table.frame, folder / table.name
+    inert = frame.astype(object).map(_inert).rename(columns=_inert)
     write_whole(stem.with_suffix(".csv"), inert.to_csv(index=False, quoting=csv.QUOTE_NONNUMERIC))
 
-    head, *body = _rows(table, _markdown)
-    rule = ["---:" if right else "---" for right in numeric]
-    lines = [f"| {' | '.join(row)} |\n" for row in (head, rule, *body)]
-    write_whole(stem.with_suffix(".md"), f"{_markdown(shown(caption))}\n\n{''.join(lines)}")
+    rule = ["---:" if pd.api.types.is_numeric_dtype(kind) else "---" for kind in frame.dtypes]
+    head, *body = (
+        [_markdown(shown(cell)) for cell in row]
+        for row in (frame.columns, *frame.itertuples(index=False))
+    )
+    lines = "".join(f"| {' | '.join(row)} |\n" for row in (head, rule, *body))
+    caption = _markdown(shown(f"{table.caption} {table.signature}"))
+    write_whole(stem.with_suffix(".md"), f"{caption}\n\n{lines}")
 
-    header, *lines = (
-        " & ".join(row) + " \\\\\n" for row in _rows(table, lambda text: text.translate(_LATEX))
-    )
-    columns = "".join("r" if right else "l" for right in numeric)
-    write_whole(
-        stem.with_suffix(".tex"),
-        f"% {shown(caption).translate(_LATEX)}\n\\begin{{tabular}}{{{columns}}}\n\\hline\n{header}\\hline\n"
-        f"{''.join(lines)}\\hline\n\\end{{tabular}}\n",
-    )
+    columns = table.main_columns()
+    cells = [
+        [f"{shown(row[name])} {spread(row, name)}".strip() for name in columns]
+        for row in frame.to_dict("records")
+    ]
+    names = [i for i, name in enumerate(columns) if name in NAMES]
+    tex = floats(list(columns), cells, list(columns.values()), names, table.title, table.caption)
+    write_whole(stem.with_suffix(".tex"), f"% {shown(table.signature)}\n{tex}")

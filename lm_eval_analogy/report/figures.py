@@ -1,4 +1,7 @@
-"""The paper's results figures, 3 to 9. Each gives None when its runs are missing."""
+"""The paper's results figures, 3 to 9. Each gives none when its runs are missing."""
+
+import re
+from itertools import batched
 
 import numpy as np
 import pandas as pd
@@ -16,6 +19,7 @@ from lm_eval_analogy.report.drawing import (
     label,
     legend,
     looks,
+    pages,
     panels,
 )
 
@@ -23,33 +27,34 @@ _RADAR = ("d_total", "linkage_average", "quality", "n_clusters")
 _DASHES = ("-", "--", ":")
 
 
-def _dots(table: pd.DataFrame, metrics: dict[str, str]) -> Figure | None:
+def _dots(table: pd.DataFrame, metrics: dict[str, str]) -> list[Figure]:
     present = {name: title for name, title in metrics.items() if table[name].notna().any()}
-    return dot_panels(table, present) if present else None
+    styles = looks(list(table["method"]))
+    return [dot_panels(part, present, styles) for part in pages(table, 12) if present]
 
 
-def prompts(table: pd.DataFrame) -> Figure | None:
+def prompts(table: pd.DataFrame) -> list[Figure]:
     metrics = {
         "d_total": "d_total",
-        "d_cos": "sentence diversity (d_cos)",
-        "domain_d_cos": "domain diversity (domain_d_cos)",
+        "d_cos": "d_cos",
+        "domain_d_cos": "domain_d_cos",
         "quality": "quality",
     }
     return _dots(table[table["method"].isin(PROMPTS)], metrics)
 
 
-def clusters(table: pd.DataFrame) -> Figure | None:
+def clusters(table: pd.DataFrame) -> list[Figure]:
     metrics = {"n_clusters": "clusters for each source", "linkage_average": "average linkage"}
     of_prompts = table[table["method"].isin(PROMPTS)]
     return _dots(table if of_prompts.empty else of_prompts, metrics)
 
 
-def memorization(table: pd.DataFrame) -> Figure | None:
+def memorization(table: pd.DataFrame) -> list[Figure]:
     if table.empty:
-        return None
+        return []
     table = table.drop_duplicates(["model", "prompt", "ratio"], keep="last")
     metrics, styles = list(table.columns[4:]), looks(list(table["model"]))
-    figure, axes = panels(len(metrics), 2.6, 2.8, across=4, sharey=True)
+    figure, axes = panels(len(metrics), 2.4, across=4, sharey=True)
     lines = {"named": "-", "control": "--"}
     for ax, metric in zip(axes, metrics, strict=True):
         for (model, prompt), rows in table.groupby(["model", "prompt"]):
@@ -57,19 +62,17 @@ def memorization(table: pd.DataFrame) -> Figure | None:
         ax.set(
             title=metric,
             xlabel="share of the words given",
-            xticks=[0.1, 0.2, 0.4, 0.8],
+            xticks=[0.1, 0.4, 0.8],
             xlim=(0.05, 0.85),
         )
     legend(
         figure, styles | {f"{p} prompt": {"color": "0.4", "linestyle": s} for p, s in lines.items()}
     )
-    return figure
+    return [figure]
 
 
-def radar(table: pd.DataFrame) -> Figure | None:
+def radar(table: pd.DataFrame) -> list[Figure]:
     table = table.dropna(subset=list(_RADAR))
-    if table.empty:
-        return None
     ranges = {
         name: (1, 5) if name == "quality" else (table[name].min(), table[name].max())
         for name in _RADAR
@@ -78,81 +81,106 @@ def radar(table: pd.DataFrame) -> Figure | None:
         m: look | {"linestyle": _DASHES[i // len(COLOURS) % 3]}
         for i, (m, look) in enumerate(looks(list(table["method"])).items())
     }
-    angles = np.pi / 4 - np.arange(5) * np.pi / 2
-    figure, axes = panels(table["model"].nunique(), 3.9, 3.9, subplot_kw={"projection": "polar"})
+    return [_radar(part, ranges, styles) for part in pages(table, 6)]
+
+
+def _radar(
+    table: pd.DataFrame, ranges: dict[str, tuple[float, float]], styles: dict[str, Look]
+) -> Figure:
+    """On plain axes, whose titles and labels the layout can make room for."""
+    spokes = np.array([(1, 1), (1, -1), (-1, -1), (-1, 1), (1, 1)])
+    figure, axes = panels(table["model"].nunique(), 2.5)
     for ax, (model, rows) in zip(axes, table.groupby("model"), strict=True):
+        for radius in (0.1, 0.55, 1):
+            ax.plot(*(radius * spokes).T, color="0.85", linewidth=0.6)
+        for (x, y), (name, (low, high)) in zip(spokes, ranges.items(), strict=False):
+            ax.plot([0, x], [0, y], color="0.85", linewidth=0.6)
+            text = f"{name.removesuffix('_average')}\n{low:.2f} to {high:.2f}"
+            ax.text(0.8 * x, 1.3 * y, text, ha="center", va="center", fontsize=7)
         for _, row in rows.iterrows():
-            radii = [
-                (row[n] - low) / (high - low) if high > low else 1
-                for n, (low, high) in ranges.items()
-            ]
+            shares = [(row[n] - a) / (b - a) if b > a else 1 for n, (a, b) in ranges.items()]
+            radii = 0.1 + 0.9 * np.array([*shares, shares[0]])
             ax.plot(
-                angles, [*radii, radii[0]], markersize=4, linewidth=1.2, **styles[row["method"]]
+                *(radii[:, None] * spokes).T, markersize=3, linewidth=1, **styles[row["method"]]
             )
-        names = [
-            f"{name.removesuffix('_average')}\n{low:.2f} to {high:.2f}"
-            for name, (low, high) in ranges.items()
-        ]
-        ax.set_xticks(angles[:4] % (2 * np.pi), names)
-        ax.tick_params(axis="x", pad=17)
-        ax.set(ylim=(-0.15, 1.05), yticks=[0, 0.5, 1], yticklabels=[])
-        ax.set_title(label(model), pad=14)
+        ax.set(xlim=(-1.4, 1.4), ylim=(-1.6, 1.6), title=label(model), aspect="equal")
+        ax.set_axis_off()
     legend(figure, styles)
     return figure
 
 
-def pareto(table: pd.DataFrame) -> Figure | None:
+def pareto_front(rows: pd.DataFrame) -> pd.DataFrame:
+    front = undominated(rows["d_total"].to_numpy(), rows["quality"].to_numpy())
+    return rows[front].sort_values("d_total")
+
+
+def _family(method: str) -> str:
+    """The looped depths share one look."""
+    return re.sub(r"^loop_[\d.]+$", "looped depths", method)
+
+
+def pareto(table: pd.DataFrame) -> list[Figure]:
     table = table.dropna(subset=["quality", "d_total"])
-    if table.empty:
-        return None
-    styles, best = looks(list(table["method"])), operating_points(table)
-    ring: Look = {"marker": "o", "markersize": 15, "color": "black", "markerfacecolor": "none"}
-    figure, axes = panels(table["model"].nunique(), 3.5, 3.0)
+    styles = looks([_family(method) for method in table["method"]])
+    return [_pareto(part, styles) for part in pages(table, 6)]
+
+
+def _pareto(table: pd.DataFrame, styles: dict[str, Look]) -> Figure:
+    best = operating_points(table)
+    ring: Look = {"marker": "o", "markersize": 13, "color": "black", "markerfacecolor": "none"}
+    figure, axes = panels(table["model"].nunique(), 2.4, across=2)
     for ax, (model, rows) in zip(axes, table.groupby("model"), strict=True):
-        front = rows[
-            undominated(rows["d_total"].to_numpy(), rows["quality"].to_numpy())
-        ].sort_values("d_total")
+        front = pareto_front(rows)
         ax.plot(front["d_total"], front["quality"], color="0.6", zorder=1)
+        ax.hlines(
+            rows["quality"], rows["d_total_low"], rows["d_total_high"], "0.75", lw=0.7, zorder=0
+        )
+        ax.vlines(
+            rows["d_total"], rows["quality_low"], rows["quality_high"], "0.75", lw=0.7, zorder=0
+        )
         for _, row in rows.iterrows():
-            ax.scatter(row["d_total"], row["quality"], **styles[row["method"]])
+            ax.plot(
+                row["d_total"], row["quality"], markersize=4.5, **styles[_family(row["method"])]
+            )
         point = best[best["model"] == model]
         ax.plot(point["d_total"], point["quality"], **ring)
-        ax.set(title=label(model), xlabel="d_total", ylabel="quality")
+        ax.set(title=label(model, 40), xlabel="d_total", ylabel="quality")
         ax.locator_params(nbins=5)
-        ax.margins(0.12)
-    legend(
-        figure,
-        styles
-        | {
-            "Pareto front": {"color": "0.6", "linestyle": "-"},
-            "operating point": ring | {"markersize": 11},
-        },
-    )
+        ax.margins(0.1)
+    more = {
+        "Pareto front": {"color": "0.6", "linestyle": "-"},
+        "operating point": ring | {"markersize": 9},
+    }
+    legend(figure, styles | more)
     return figure
 
 
-def fragile_region(shares: pd.DataFrame, controls: pd.DataFrame) -> Figure | None:
+def fragile_region(shares: pd.DataFrame, controls: pd.DataFrame) -> list[Figure]:
     if shares.empty:
-        return None
+        return []
     tables: dict[str, tuple[pd.DataFrame, float | None]] = {
         "Share of the sources' votes": (shares, None)
     }
     if not controls.empty:
         tables["Control: KL on other text, in nats"] = (controls.reindex_like(shares), None)
-    return heat_maps(tables, across=1)
+    return [heat_maps(tables, across=1)]
 
 
-def similarities(tables: dict[str, pd.DataFrame]) -> Figure | None:
-    """Models against models, from 0 to 1."""
-    return heat_maps({title: (table, 1.0) for title, table in tables.items()}) if tables else None
+def similarities(tables: dict[str, pd.DataFrame]) -> list[Figure]:
+    """Models against models, from 0 to 1, two tables to a figure."""
+    pairs = batched(tables.items(), 2, strict=False)
+    return [heat_maps({title: (table, 1.0) for title, table in pair}) for pair in pairs]
 
 
-def domain_against_sentence(table: pd.DataFrame) -> Figure | None:
+def domain_against_sentence(table: pd.DataFrame) -> list[Figure]:
     table = table.dropna(subset=["d_total", "domain_d_total"])
-    if table.empty:
-        return None
+    table = table.assign(method=table["method"].map(_family))
+    return [_domains(part) for part in pages(table, len(MARKERS))]
+
+
+def _domains(table: pd.DataFrame) -> Figure:
     styles, models = looks(list(table["method"])), sorted(set(table["model"]))
-    figure, (ax,) = panels(1, 7.0, 4.0)
+    figure, (ax,) = panels(1, 3.6)
     if len(models) == 1:
         entries = styles
         marks = [styles[method] for method in table["method"]]

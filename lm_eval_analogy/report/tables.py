@@ -2,115 +2,98 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 import pandas as pd
 
 from lm_eval_analogy.analysis import analyses
 from lm_eval_analogy.analysis.humans import human_table
-from lm_eval_analogy.analysis.leaderboard import WITH_INTERVALS, Board
+from lm_eval_analogy.analysis.leaderboard import Board
+from lm_eval_analogy.analysis.standings import standings
 from lm_eval_analogy.data.datasets import HUMAN_GROUPS
 from lm_eval_analogy.errors import InputError, RunError
 from lm_eval_analogy.log import logger
+from lm_eval_analogy.report.exports import Table
 from lm_eval_analogy.results.reading import Result
 
 _TABLE_1 = ("d_total", "quality", "linkage_average", "n_clusters")
 _TOP_DOMAINS = 8
 
 
-@dataclass
-class Table:
-    name: str
-    """Its files' name."""
-    title: str
-    caption: str
-    frame: pd.DataFrame
-    """A column `x_low` or `x_high` holds a bound of the interval of `x`."""
-
-    def main_columns(self) -> dict[str, bool]:
-        """The columns that get a cell on the page, and whether each is numeric."""
-        return {
-            name: pd.api.types.is_numeric_dtype(kind)
-            for name, kind in zip(self.frame.columns, self.frame.dtypes, strict=True)
-            if not name.endswith(("_low", "_high", "_stderr"))
-        }
-
-
 def leaderboard(board: Board, number: int, first: Board) -> Table:
-    numbers = {entry: n for n, entry in enumerate(board.entries, 1)}
-    differing, rows = board.differences(), []
-    figures = (
-        ["good_domains", "quality", "d_total", "score"]
-        if board.judged
-        else ["d_total", "d_cos", "vendi"]
-    ) + board.own_metrics
-    ranks = [entry.rank for entry in board.entries if entry.rank]
-    shared_ranks = len(set(ranks)) < len(ranks)
-    for entry in board.entries:
-        row: dict[str, object] = {
-            "rank" if board.judged else "row": entry.rank if board.judged else numbers[entry]
-        }
-        if shared_ranks:  # tied_with counts rows
-            row["row"] = numbers[entry]
-        row |= {"model": entry.model, "method": entry.method}
-        for name in figures:
-            row[name] = entry.figure(name)
-            if name in ("score", *WITH_INTERVALS, *board.own_metrics):
-                row[f"{name}_low"], row[f"{name}_high"] = entry.intervals.get(
-                    name, (math.nan, math.nan)
-                )
-            if name == figures[0]:
-                row["tied_with"] = _ranges([numbers[other] for other in entry.tied_with])
-        row |= {
-            name: entry.figure(name)
-            for name in ("valid_rate", "copy_rate", "refusal_rate", "judged_rate", "tokens")
-        }
-        row |= {name: values[numbers[entry] - 1] for name, values in differing.items()}
-        faults = entry.faults()
-        row["not_ranked"] = "; ".join(faults if board.judged else ["no judge", *faults]) or None
-        rows.append(row)
-    frame = pd.DataFrame(rows)
-    optional = ["refusal_rate", "judged_rate", "tokens", "not_ranked"]
-    frame = frame.drop(columns=[name for name in optional if frame[name].isna().all()])
-    frame[frame.columns[0]] = frame[frame.columns[0]].astype("Int64")
-    if "max_gen_toks" in frame:
-        frame["max_gen_toks"] = frame["max_gen_toks"].astype("Int64")
-
-    signature = board.signature
     caption = (
         "Ranked by good_domains: how many different domains a source's analogies reach with a "
-        "good analogy. score is the paper's quality x d_total, which junk can raise. "
+        "good analogy."
         if board.judged
         else "No judge, so nothing here is ranked. Rows are sorted by d_total, which cannot show "
-        "whether the texts are analogies at all: gibberish scores highest. "
+        "whether the texts are analogies at all: gibberish scores highest."
     )
-    caption += (
-        "Intervals are 95% bootstrap intervals over sources. tied_with lists the rows that a paired "
-        "test, with Holm's correction, cannot tell from this one. Signature: "
-        + "; ".join(f"{name} {value}" for name, value in signature.items() if value is not None)
-        + "."
-    )
-    if board is not first:
-        changed = [name for name, value in signature.items() if value != first.signature.get(name)]
+    caption += f" Brackets hold 95% intervals. {board.scope()}"
+    signature, theirs = board.signature, first.signature
+    if changed := [name for name, value in signature.items() if value != theirs.get(name)]:
         caption += f" Not comparable with the first table: it differs in {', '.join(changed)}."
     suffix = f" {number}" if number > 1 else ""
-    return Table(f"leaderboard{suffix.replace(' ', '_')}", f"Leaderboard{suffix}", caption, frame)
+    return Table(
+        f"leaderboard{suffix.replace(' ', '_')}",
+        f"Leaderboard{suffix}",
+        caption,
+        standings(board),
+        [entry.key for entry in board.entries],
+        f"Signature: {'; '.join(f'{n} {v}' for n, v in signature.items() if v is not None)}.",
+        [run.dataset for run in board.entries[0].runs],
+    )
 
 
-def _ranges(numbers: Sequence[int]) -> str:
-    """`1 to 3, 5`. A spreadsheet would read `1-3` as a date."""
-    starts = [n for n in numbers if n - 1 not in numbers]
-    ends = [n for n in numbers if n + 1 not in numbers]
-    return ", ".join(str(a) if a == b else f"{a} to {b}" for a, b in zip(starts, ends, strict=True))
+def among_known(board: Board) -> Table:
+    caption = (
+        "These runs beside those of our reference study, which ship with the package without "
+        f"their texts. {board.scope()}"
+    )
+    keys = ["" if entry.reference else entry.key for entry in board.entries]
+    return Table("reference", "Among known models", caption, standings(board), keys)
+
+
+def against_baseline(frame: pd.DataFrame, main: Sequence[str], number: int) -> list[Table]:
+    caption = (
+        "Each row less its baseline, source by source, with a 95% interval. p is from a paired t "
+        "test, with Holm's correction for the number of rows."
+    )
+    name, title = "differences", "Against the baseline"
+    if number > 1:
+        name, title = f"{name}_{number}", f"{title}, in leaderboard {number}"
+    chief = frame["metric"].isin(main)
+    return [
+        Table(name, title, caption, frame[chief]),
+        Table(f"{name}_other", f"{title}: the other metrics", caption, frame[~chief]),
+    ]
+
+
+def curve_points(frame: pd.DataFrame) -> Table:
+    return Table("curves", "The curves' points", "Brackets hold 95% intervals.", frame)
+
+
+def agreement(frame: pd.DataFrame) -> Table:
+    caption = "Each two judges or raters, on the analogies that both scored."
+    return Table("agreement", "Agreement", caption, frame.dropna(axis=1, how="all"))
+
+
+def extremes(frame: pd.DataFrame) -> Table:
+    caption = "Each run's most and least diverse sources, by good_domains and then by d_total."
+    if not frame.empty:
+        frame = frame.assign(analogies=frame["analogies"].map(" | ".join))
+    return Table("extremes", "Most and least diverse sources", caption, frame)
 
 
 def table_1(boards: Sequence[Board]) -> Table:
+    numbers: dict[Result, int] = {}
+    for number, board in enumerate(boards, 1):
+        numbers = {run: number for entry in board.entries for run in entry.runs} | numbers
     rows = [
         {
             "leaderboard": number,
             "model": run.model,
             "method": run.method,
             "dataset": run.dataset,
+            "seed": run.recipe.sampling.seed,
             "sources": run.sources,
         }
         | {
@@ -118,16 +101,17 @@ def table_1(boards: Sequence[Board]) -> Table:
             for name in _TABLE_1
             for key in (name, f"{name}_stderr")
         }
-        for number, board in enumerate(boards, 1)
-        for entry in board.entries
-        for run in entry.runs
+        for run, number in numbers.items()
     ]
     frame = (
         pd.DataFrame(rows)
+        .astype({"seed": "Int64"})
         .sort_values(["leaderboard", "model", "method"], kind="stable")
         .dropna(axis=1, how="all")
     )
-    caption = "Each dataset's figures with their standard errors, as in the paper's Table 1."
+    if "seed" in frame and frame["seed"].nunique() == 1:
+        frame = frame.drop(columns="seed")
+    caption = "Each run's figures on all its sources, with their standard errors, as in the paper's Table 1."
     return Table(
         "table1",
         "Table 1: by dataset",

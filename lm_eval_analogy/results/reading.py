@@ -3,7 +3,6 @@
 import json
 import math
 import re
-from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -11,12 +10,10 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-import pandas as pd
-
 from lm_eval_analogy.errors import InputError
 from lm_eval_analogy.log import logger
 from lm_eval_analogy.metrics.catalogue import METRICS
-from lm_eval_analogy.presets import method_name, usual_temperature
+from lm_eval_analogy.presets import method_name, usual_decoding
 from lm_eval_analogy.recipe import Origin, Recipe, Sampling, Scoring, shaping_arguments
 from lm_eval_analogy.storage.hashing import digest
 
@@ -55,7 +52,9 @@ class Result:
         if not sampling.prompt or "method_label" in self.labels:
             return self.labels.get("method_label", "scored")
         usual = (
-            {"temperature": usual_temperature(sampling.prompt)} if sampling.own_temperature else {}
+            {"temperature": usual_decoding(sampling.prompt)["temperature"]}
+            if sampling.own_temperature
+            else {}
         )
         return method_name(sampling.prompt, sampling.decoding | usual)
 
@@ -122,29 +121,6 @@ def _samples(path: Path | None) -> Iterator[dict[str, Any]]:
                     yield json.loads(line)
                 except ValueError:
                     raise InputError(f"{path} is damaged at line {number}.") from None
-
-
-@dataclass(frozen=True)
-class Samples:
-    """What one pass over a result's logged samples keeps."""
-
-    metrics: pd.DataFrame
-    """A row for each source, by id."""
-    domains: Counter[str]
-    first: list[dict[str, Any]]
-    """The documents and cleaned analogies of the first few sources."""
-
-    @classmethod
-    def read(cls, result: Result, keep: int = 0) -> Samples:
-        names, rows, first, domains = result.metric_names, {}, [], Counter[str]()
-        for sample in result.samples():
-            doc = sample["doc"]
-            rows[doc["id"]] = [sample.get(name) for name in names]
-            domains.update(filter(None, doc.get("analysis", {}).get("target_domains", ())))
-            if sample["doc_id"] < keep:
-                first.append(doc | {"analogies": sample["filtered_resps"][0]})
-        table = pd.DataFrame(list(rows.values()), list(rows), names, dtype=float).sort_index()
-        return cls(table, domains, first)
 
 
 def find(paths: Sequence[Path], pattern: str) -> list[Path]:

@@ -5,6 +5,7 @@ import uuid
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -115,21 +116,21 @@ def _cells(config: SweepConfig, model: ModelConfig) -> Iterator[Cell]:
     options = {
         "limit": config.limit,
         "apply_chat_template": model.apply_chat_template,
-        "torch_random_seed": config.seed,
+        "torch_random_seed": config.seed[0],
     }
     labels = {"model_label": model.name}
     no_file = {n: v for n, v in config.metadata.items() if n not in ("data_file", "data_column")}
     presets = config.presets if model.presets is None else model.presets
     for preset in (*presets, *map(loop_preset, model.depths(config.loop_depths))):
-        for dataset in config.datasets:
+        for dataset, seed in product(config.datasets, dict.fromkeys(config.seed)):
             task, settings, overrides = _task_of(preset, dataset)
             yield Cell(
                 model,
-                f"{preset.name}-{dataset}",
+                f"{preset.name}-{dataset}" + ("" if seed == config.seed[0] else f"-seed{seed}"),
                 task,
                 (config.metadata if dataset == CUSTOM else no_file) | settings,
                 labels | {"method_label": preset.name},
-                options | {"gen_kwargs": preset.gen_kwargs},
+                options | {"gen_kwargs": preset.gen_kwargs, "torch_random_seed": seed},
                 overrides,
             )
     if config.memorization:
@@ -147,6 +148,11 @@ def cells_of(config: SweepConfig) -> list[Cell]:
         )
     if not cells:
         raise InputError("The sweep has no cell. Give it a preset.")
+    rows = [(cell.model.name, cell.labels.get("method_label", "base")) for cell in cells]
+    known = dict.fromkeys(name for row in rows for name in (*row, "/".join(row)))
+    if config.baseline and config.baseline not in known:
+        hint = suggestion(config.baseline, known)
+        raise InputError(f"The baseline {config.baseline} is no part of the sweep. {hint}")
     built: dict[str, Selection] = {}
     for cell in cells:
         cell.plan(built)

@@ -26,7 +26,7 @@ _SHIPPED = Path(__file__).with_name("configs")
 _NAMES = frozenset(
     """
     name model pretrained peft delta tokenizer revision prompt data_column model_label method_label
-    judge_model judge_pretrained
+    judge_model judge_pretrained baseline
     """.split()  # noqa: SIM905
 )
 """Keys whose value is text, even where YAML would read `no` or `3.10` as something else."""
@@ -94,7 +94,10 @@ class SweepConfig(Settings):
         default=list(PAPER_DATASETS), min_length=1
     )
     limit: Number | None = Field(default=None, gt=0)
-    seed: int = 1234
+    seed: Annotated[list[int], BeforeValidator(lambda v: v if isinstance(v, list) else [v])] = (
+        Field(default=[1234], min_length=1)
+    )
+    baseline: Text | None = None
     metadata: dict[str, Any] = {}  # noqa: RUF012
     loop_depths: Depths = []  # noqa: RUF012
     memorization: bool = False
@@ -119,7 +122,7 @@ def load_config(name: str, metadata: Mapping[str, Any], limit: float | None) -> 
     path = Path(name).expanduser()
     path = path if path.is_file() else _SHIPPED / f"{path.name}.yaml"
     if not path.is_file():
-        raise InputError(f"There is no config {name}. Give a YAML file, or demo or paper.")
+        raise InputError(f"There is no config {name}. Give a YAML file, or demo, smol or paper.")
     try:
         values = yaml.load(path.read_text(encoding="utf-8-sig"), _Loader)
     except InputError as error:

@@ -1,6 +1,7 @@
 """Running a sweep's cells, each model loaded once, and ending in the report."""
 
 import shutil
+import sys
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
 from functools import partial
@@ -9,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from filelock import FileLock, Timeout
+from tqdm import tqdm
 
 from lm_eval_analogy.analysis import control
 from lm_eval_analogy.analysis.compare import compare
@@ -21,18 +23,22 @@ from lm_eval_analogy.pipeline.flow import finish, produce
 from lm_eval_analogy.pipeline.preparing import prepare
 from lm_eval_analogy.pipeline.recording import Document
 from lm_eval_analogy.pipeline.run import Output, Run
+from lm_eval_analogy.pipeline.summary import spending
 from lm_eval_analogy.pipeline.tools import Tools
 from lm_eval_analogy.recipe import Origin
-from lm_eval_analogy.report.page import write_report
+from lm_eval_analogy.report.page import Report, write_report
 from lm_eval_analogy.results.reading import read_results
-from lm_eval_analogy.storage.folders import model_folder, writable, write_whole
+from lm_eval_analogy.storage.folders import writable, write_whole
 from lm_eval_analogy.storage.hashing import digest
 from lm_eval_analogy.sweeps.cells import IDENTITY_FILE, Cell, cells_of, identity_of, slug
 from lm_eval_analogy.sweeps.config import ModelConfig, SweepConfig
 
 
 class _Sweep:
-    def __init__(self, config: SweepConfig, output: Path, device: str | None) -> None:
+    def __init__(self, config: SweepConfig, output: Path, device: str | None, cells: int) -> None:
+        self.progress = tqdm(
+            total=cells, unit="cell", delay=0 if sys.stderr.isatty() else 30, disable=not cells
+        )
         self.config, self.output, self.device = config, output, choose_device(device)
         self.failures: dict[str, str] = {}
         self.withheld: list[Path] = []
@@ -64,7 +70,6 @@ class _Sweep:
         control_name = (
             [f"{model.name} / loop control"] if control_file and not control_file.is_file() else []
         )
-        logger.info("%s: %d of %d cells to do.", model.name, len(todo), len(cells))
         if not todo and not control_name:
             return
         lm = None
@@ -85,14 +90,15 @@ class _Sweep:
                 )
         # A user's local judge may need the model's memory, so the model first answers everything.
         deferred = []
-        for number, cell in enumerate(todo, 1):
-            logger.info("Cell %d of %d: %s", number, len(todo), cell)
+        for cell in todo:
+            self.progress.set_description(str(cell), refresh=sys.stderr.isatty())
             with self.attempt(cell):
                 produced = self.produce(lm, cell)
                 if self.config.settings.judge_pretrained:
                     deferred.append((cell, produced))
                 else:
                     self.finish(cell, *produced)
+            self.progress.update()
         if deferred:
             backends.release(lm)
             for cell, produced in deferred:
@@ -134,9 +140,23 @@ class _Sweep:
         shutil.copy(folder / "mauve.json", self.output)
         return [folder]
 
+    def report(self, finished: Sequence[Path]) -> Report | None:
+        if not (folders := [*finished, *self.withheld]):
+            return None
+        controls = map(self.control_file, self.config.running)
+        extras = [file for file in controls if file and file.is_file()]
+        if self.config.mauve:
+            with self.attempt("mauve"):
+                extras += self.run_mauve(folders)
+        notes = [f"The sweep could not finish {name}." for name in self.failures]
+        notes += self.config.retirements()
+        baseline = None if self.failures else self.config.baseline  # which may be among them
+        return write_report([*folders, *extras], self.output, notes, baseline)
 
-def run_sweep(config: SweepConfig, output: Path, device: str | None = None) -> Path:
-    """Returns the report's page. If any part failed, it is written and then `RunError` names them."""
+
+def run_sweep(config: SweepConfig, output: Path, device: str | None = None) -> str:
+    """Returns what to tell the user. If any part failed, the report is written and then `RunError`
+    names them."""
     cells, output = cells_of(config), output.expanduser()
     analogies = [cell for cell in cells if cell.planned.form != "recall"]
     if config.needs_judge and not all(cell.planned.judged for cell in analogies):
@@ -152,33 +172,23 @@ def run_sweep(config: SweepConfig, output: Path, device: str | None = None) -> P
         raise InputError(
             f"Another sweep is writing to {output}. Choose another --output_path."
         ) from None
-    with lock, closing((sweep := _Sweep(config, output, device)).tools):
+    todo = [cell for cell in cells if not cell.folder(output).is_dir()]
+    with lock, closing((sweep := _Sweep(config, output, device, len(todo))).tools):
         # A wrong judge or metric would fail every cell, after each model had loaded.
-        for cell in [cell for cell in analogies if not cell.folder(output).is_dir()][:1]:
+        for cell in [cell for cell in todo if cell in analogies][:1]:
             prepare(cell.planned, sweep.tools)
-        for _, of_model in groupby(cells, lambda cell: cell.model.name):
-            batch = list(of_model)
-            sweep.run_model(batch[0].model, batch)
-            free_memory()
-
-        page = None
-        finished = [cell.folder(output) for cell in cells if cell.folder(output).is_dir()]
-        if folders := finished + sweep.withheld:
-            extras = [
-                file
-                for model in config.models
-                if (file := sweep.control_file(model)) and file.is_file()
-            ]
-            if config.mauve:
-                with sweep.attempt("mauve"):
-                    extras += sweep.run_mauve(folders)
-            notes = [f"The sweep could not finish {name}." for name in sweep.failures]
-            notes += config.retirements()
-            page = write_report([*folders, *extras], output, notes)
-    if sweep.failures or page is None:
-        listed = "".join(f"\n  {name}: {reason}" for name, reason in sweep.failures.items())
-        report = f"\nThe report on the rest is {page}." if page else ""
-        raise RunError(
-            f"These parts of the sweep failed:{listed}\nRun it again to retry them alone.{report}"
+        with sweep.progress:
+            for _, of_model in groupby(cells, lambda cell: cell.model.name):
+                batch = list(of_model)
+                sweep.run_model(batch[0].model, batch)
+                free_memory()
+        report = sweep.report(
+            [cell.folder(output) for cell in cells if cell.folder(output).is_dir()]
         )
-    return page
+    said = "\n".join([*spending(sweep.tools.purse.spent), *([str(report)] if report else [])])
+    if sweep.failures or not report:
+        listed = "".join(f"\n  {name}: {reason}" for name, reason in sweep.failures.items())
+        raise RunError(
+            f"These parts of the sweep failed:{listed}\nRun it again to retry them alone.\n\n{said}".strip()
+        )
+    return said

@@ -2,20 +2,17 @@ from pathlib import Path
 
 import pytest
 
-from lm_eval_analogy.analysis.leaderboard import latest, make_boards
-from lm_eval_analogy.results.reading import Samples, read_results
+from lm_eval_analogy import Study, load_results
 from tests.fabricate import fabricate
 
 
-def boards(notes=None):
-    notes = [] if notes is None else notes
-    runs = latest(read_results([Path("in")], notes), notes)
-    return make_boards(runs, {run: Samples.read(run) for run in runs})
+def boards():
+    return Study("in").boards
 
 
 def standings(board):
     return [
-        (entry.rank, entry.model, [other.model for other in entry.tied_with])
+        (entry.rank, entry.model, [other.model for other, p in entry.p_values.items() if p >= 0.05])
         for entry in board.entries
     ]
 
@@ -38,7 +35,7 @@ def test_ranks_ties_and_rows_that_are_not_ranked():
 def test_runs_that_are_not_comparable_are_never_ranked_together():
     fabricate("in", "a")
     fabricate("in", "b", max_gen_toks=50)
-    fabricate("in", "fewer sources", sources=20)
+    fabricate("in", "other sources", text="More.")
     fabricate("in", "other judge", judge="other")
     fabricate("in", "no judge", judge=None)
     found = boards()
@@ -51,9 +48,30 @@ def test_datasets_count_equally_and_a_missing_one_sets_a_row_apart():
     for dataset, sources, d_total in (("ma", 10, 0.2), ("munch", 90, 0.6)):
         fabricate("in", "whole", dataset=dataset, sources=sources, d_total=d_total)
     fabricate("in", "half", dataset="ma", sources=10)
-    whole, half = boards()
+    shared, whole = boards()
     assert whole.entries[0].figure("d_total") == pytest.approx(0.4, abs=0.02)
-    assert half.entries[0].model == "half"
+    figures = {entry.model: entry.figure("d_total") for entry in shared.entries}
+    assert figures == pytest.approx({"whole": 0.2, "half": 0.4}, abs=0.03)
+
+
+def test_different_limits_meet_on_shared_sources_and_a_trial_run_costs_the_others_nothing():
+    for model, sources in (("a", 30), ("b", 30), ("trial", 3)):
+        fabricate("in", model, sources=sources)
+    study = Study("in")
+    full, short = study.boards
+    assert (len(full.entries), full.scope()) == (2, "Sources: 30 of starter.")
+    assert "that they share: 3 of starter" in short.scope()
+    table = load_results("in", per_source=True)
+    shared = table[table["id"].isin(table[table["model"] == "trial"]["id"])]
+    expected = shared.groupby("model")["d_total"].mean().to_dict()
+    assert study.leaderboard(2).set_index("model")["d_total"].to_dict() == pytest.approx(expected)
+
+
+def test_seeds_pool_into_one_row():
+    for seed, quality in enumerate((3, 4)):
+        fabricate("in", "a", seed=seed, quality=quality)
+    (row,) = Study("in").leaderboard().to_dict("records")
+    assert (row["seed"], row["quality"]) == ("0 1", pytest.approx(3.5, abs=0.05))
 
 
 def test_repeated_and_half_written_runs_are_left_out_by_name():
@@ -62,8 +80,8 @@ def test_repeated_and_half_written_runs_are_left_out_by_name():
     cut = fabricate("in", "b")
     cut.write_bytes(cut.read_bytes()[:-50])
     Path("in/results_2027-01-02T00-00-00.json").write_text('{"resul')
-    notes = []
-    ((entry,),) = (board.entries for board in boards(notes))
+    study = Study("in")
+    notes, ((entry,),) = study.notes, (board.entries for board in study.boards)
     assert entry.figure("d_total") > 0.5
     assert [note.rsplit(" ", 2)[1:] for note in notes] == [
         ["is", "incomplete."],
@@ -79,7 +97,7 @@ def test_equal_figures_share_a_rank_whatever_else_differs():
 
 
 def test_runs_under_the_same_names_are_told_apart(run_api, server):
-    for served in ("writer-1", "writer-2"):
+    for served in ("writer-0613", "writer-1106"):
         server.served = served
         run_api("--output_path", "in").ok()
-    assert boards()[0].differences() == {"served_model": ["writer-1", "writer-2"]}
+    assert boards()[0].differences() == {"served_model": ["writer-0613", "writer-1106"]}

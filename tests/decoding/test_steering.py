@@ -13,6 +13,7 @@ from lm_eval_analogy.decoding.layer_loop import block_at, divergence
 from lm_eval_analogy.decoding.randomness import derive
 from lm_eval_analogy.decoding.sample import Sample, Stop
 from lm_eval_analogy.decoding.sampling import Sampler
+from lm_eval_analogy.decoding.source_penalty import SourcePenalty
 from lm_eval_analogy.decoding.steering import Steering
 from lm_eval_analogy.decoding.words import Words
 from tests.decoding.test_loop import assert_matches_uncached, texts
@@ -244,3 +245,26 @@ def test_domain_words():
         4: "trust",
         7: "calm",
     }
+
+
+def test_the_source_penalty_lowers_just_the_tokens_that_begin_content_words():
+    pieces = [" the", " cook", "Cook", " Cook", " so", "up", " s", " ship"]
+
+    class Tokenizer:
+        def encode(self, text, add_special_tokens):
+            return sorted(
+                (i for i, p in enumerate(pieces) if text.startswith(p)),
+                key=lambda i: -len(pieces[i]),
+            )
+
+        def decode(self, tokens):
+            return pieces[tokens[0]]
+
+    decoder = SourcePenalty(5)
+    decoder.start(None, Tokenizer())
+    groups = [
+        [Sample(((1,),), 0, source, stop=Stop(1))]
+        for source in ("The Cook's soup.", "The sail.", "")
+    ]
+    lowered = decoder.steer(torch.zeros(3, 1, 8), groups)
+    assert lowered.tolist() == [[0, -5, -5, -5, -5, 0, 0, 0], [0] * 8, [0] * 8]

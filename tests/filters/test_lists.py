@@ -70,3 +70,13 @@ def test_other_forms(text):
 )
 def test_an_item_that_was_cut_off_is_dropped(text, truncated, count):
     assert len(split_list(Reply.of(text, truncated=truncated))) == count
+
+
+@pytest.mark.parametrize(
+    "form",
+    ["{} (0.04)", "{} [probability: 0.04]", '"{}" (4%)', "{} - Probability: 0.04", "(0.04) {}"],
+)
+def test_a_verbalized_probability_is_no_part_of_the_analogy(form):
+    texts = ["A cook waits for the pot.", "The odds of rain were 0.5.", "A dog waits."]
+    reply = f"1. {form.format(texts[0])}\n2. {texts[1]}\n3. {texts[2]}"
+    assert extract_list(reply).analogies == texts

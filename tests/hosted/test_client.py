@@ -2,23 +2,17 @@
 
 import json
 import math
-import os
-import shutil
 import subprocess
-import threading
-import time
 from collections import Counter
 from pathlib import Path
 from urllib.parse import quote
 
 import pytest
 
-from lm_eval_analogy import InputError
-from lm_eval_analogy.hosted import transport
-from lm_eval_analogy.hosted.client import PATIENCE
+from lm_eval_analogy import InputError, load_results
 from lm_eval_analogy.hosted.keys import key_for
-from tests.helpers import COMMAND, figures, metadata, replies, results, samples
-from tests.real_servers import free_port, llama_server, write_gguf
+from tests.helpers import COMMAND, figures, metadata, results, samples
+from tests.real_servers import free_port
 from tests.scripted import FAULTS, default_reply, kind_of
 
 PROBES = 5
@@ -171,6 +165,24 @@ def test_listed_and_planned(run_api, server):
     for prompt in ("listed", "planned"):
         run_api(task=f"analogy_starter_{prompt}").ok()
         assert figures()["valid_rate"] == 0.75
+
+
+def test_mapped_states_the_pattern_once_and_takes_its_domains_from_the_list(run_api, server):
+    def reply(body):
+        if body["messages"][0]["content"].endswith("Pattern:"):
+            return "Pattern: Someone waits too long."
+        return default_reply(body)
+
+    server.script(generation=reply)
+    run_api(task="analogy_starter_mapped", meta="k=10").ok()
+    sent = [body["messages"][0]["content"] for body in server.asked("generation")]
+    assert len(sent) == 4 * 11
+    assert sum("\nPattern: Someone waits too long.\nSubject: " in text for text in sent) == 40
+    assert {body["temperature"] for body in server.asked("generation")} == {0.3}
+    chosen = [{note["domain"] for note in s["doc"]["analysis"]["steering"]} for s in samples()]
+    assert [len(domains) for domains in chosen] == [10] * 4
+    assert len(set().union(*chosen)) > 10
+    assert load_results("results")["method"].tolist() == ["mapped"]
 
 
 def test_no_key_is_written_or_sent_astray(run_api, server, monkeypatch):

@@ -181,7 +181,7 @@ def test_the_results_hold_what_the_model_and_the_judge_cost(run_api, server):
     assert cost["judge"]["requests"] == len(server.asked("quality", "domains", "clusters"))
     assert cost["dollars"] == pytest.approx(cost["model"]["dollars"] + cost["judge"]["dollars"])
     assert "The model cost $0.36" in printed
-    server.reply = providers.openrouter
+    server.reply = lambda body: providers.payload(body, default_reply(body), usage={"cost": 0.01})
     run_api(args="server=openrouter").ok()
     assert results()["cost"]["dollars"] == pytest.approx(0.21)
 
@@ -199,7 +199,7 @@ def test_max_cost_stops_before_it_is_passed_and_the_same_command_goes_on(run_api
     assert len(server.asked("generation")) == 16
 
 
-@pytest.mark.parametrize("prompt", ["base", "listed", "planned"])
+@pytest.mark.parametrize("prompt", ["base", "listed", "planned", "mapped"])
 def test_a_dry_run_counts_the_requests_that_are_then_sent(run_api, server, prompt):
     options = PRICED | {"task": f"analogy_starter_{prompt}"}
 
@@ -212,7 +212,9 @@ def test_a_dry_run_counts_the_requests_that_are_then_sent(run_api, server, promp
         cost = results()["cost"]
         counts = [int(count) for count in re.findall(r"(\d+) requests", text)]
         assert counts == [cost[role]["requests"] for role in ("model", "judge")]
-        likely, most = map(float, re.findall(r"\$([\d.]+\d)", text.partition("In all")[2]))
+        likely, most = map(
+            float, re.findall(r"\$([\d.]+\d)", text.partition("In all")[2].replace(",", ""))
+        )
         assert max(likely, cost["dollars"]) < most
         return likely / cost["dollars"]
 

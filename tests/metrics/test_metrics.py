@@ -1,6 +1,7 @@
 import json
 import math
 import random
+from itertools import combinations
 from statistics import fmean
 
 import numpy as np
@@ -8,14 +9,17 @@ import pytest
 import sacrebleu
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from scipy import stats
 
 import lm_eval_analogy
 from lm_eval_analogy.metrics import aggregation
 from lm_eval_analogy.metrics.bleu import d_bleu
-from lm_eval_analogy.metrics.bootstrap import interval, resampled_means, ties
+from lm_eval_analogy.metrics.bootstrap import interval, resampled_means
 from lm_eval_analogy.metrics.copies import is_copy
 from lm_eval_analogy.metrics.fragile import fragile_shares
+from lm_eval_analogy.metrics.judged import expected_clusters
 from lm_eval_analogy.metrics.memorization import recall, split_sentence
+from lm_eval_analogy.metrics.paired import between_all, holm, paired
 from lm_eval_analogy.metrics.semantic import linkages
 from tests.helpers import ROOT
 
@@ -118,12 +122,26 @@ def test_the_paired_test_sees_a_small_steady_gap_and_no_gap_in_noise():
     values = np.stack(
         [base, base, base + rng.normal(0, 0.01, 100), base + rng.normal(0.01, 0.01, 100)], 1
     )
-    assert ties(values.mean(0), resampled_means([values]), 100)[0].tolist() == [
-        True,
-        True,
-        True,
-        False,
-    ]
+    assert (between_all([values])[0] < 0.05).tolist() == [False, False, False, True]
+
+
+def test_the_paired_test_is_scipys_and_holms_correction_the_textbooks():
+    values = np.random.default_rng(0).normal(0.3, 1, (12, 3))
+    found, right = paired([values]), stats.ttest_1samp(values, 0)
+    np.testing.assert_allclose(
+        [found.p, found.low, found.high], [right.pvalue, *right.confidence_interval()]
+    )
+    np.testing.assert_allclose(
+        holm(np.array([0.04, np.nan, 0.01, 0.03])), [0.06, np.nan, 0.03, 0.06]
+    )
+    assert paired([np.ones((2, 1))]).p == 0.5
+
+
+def test_fewer_samples_reach_what_every_subset_does_on_average():
+    clusters = [0, 0, 0, 1, 2, None, None]
+    for drawn in range(1, 8):
+        reached = fmean(len(set(part) - {None}) for part in combinations(clusters, drawn))
+        assert expected_clusters([3, 1, 1], 7, drawn) == pytest.approx(reached)
 
 
 @pytest.mark.parametrize(
@@ -132,7 +150,7 @@ def test_the_paired_test_sees_a_small_steady_gap_and_no_gap_in_noise():
         ([[4, 2, 3]], [[0.5, 0.4, 0.9]], [0, 0, 1]),
         ([[4, 3, 4.5]], [[0.8, 0.4, 0.1]], [0.5, 0.5, 0]),
         ([[4, np.nan], [np.nan, np.nan], [4, 1]], [[0.1, 0.9]] * 3, [0.5, 0.5]),
-        ([[5, 4]], [[0.0, 0.0]], [0.5, 0.5]),
+        ([[5, 4]], [[0.0, 0.0]], [0, 1]),
         ([[5, 5, 4]], [[0.0, 0.3, 0.2]], [0, 0, 1]),
     ],
 )

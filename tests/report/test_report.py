@@ -1,36 +1,24 @@
 import csv
+import re
 import shutil
+import subprocess
+from itertools import combinations_with_replacement
 from pathlib import Path
 
+import matplotlib
 import pandas as pd
 import pytest
 
-from lm_eval_analogy.analysis.leaderboard import make_boards
-from lm_eval_analogy.report import browser
-from lm_eval_analogy.report.page import write_report
-from lm_eval_analogy.results.reading import Samples, read_results
+from lm_eval_analogy import Study
+from lm_eval_analogy.analysis import study as studies
+from lm_eval_analogy.analysis.compare import VARIANTS
+from lm_eval_analogy.data.datasets import DATASETS
+from lm_eval_analogy.metrics.catalogue import METRICS
+from lm_eval_analogy.presets import PRESETS, PROMPTS
+from lm_eval_analogy.report import browser, figures, glossary, plates
+from lm_eval_analogy.report.drawing import STYLE
 from tests.fabricate import fabricate
-
-HOSTILE = "=SUM(A1) </script><img src=x onerror=alert(1)> %_&$\\x{$ |"
-
-
-@pytest.fixture(scope="module")
-def report(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("report")
-    for n, model in enumerate(["alpha", "beta", HOSTILE]):
-        for m, method in enumerate(["base", "diverse"]):
-            fabricate(
-                folder / "in",
-                model,
-                method,
-                d_total=0.3 + 0.1 * n + 0.05 * m,
-                quality=4.5 - 0.2 * n,
-                good_domains=1 + n + m / 2,
-                text=HOSTILE,
-            )
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("ANALOGY_DATA_DIR", str(folder))
-        return write_report([folder / "in"], folder / "out")
+from tests.report.conftest import HOSTILE
 
 
 def test_without_a_judge_the_page_says_what_it_cannot_show(cli, monkeypatch):
@@ -47,10 +35,8 @@ def test_without_a_judge_the_page_says_what_it_cannot_show(cli, monkeypatch):
 
 def test_the_browser_keeps_to_its_budget(monkeypatch):
     fabricate("in", "a")
-    monkeypatch.setattr(browser, "BUDGET", 10_000)
-    runs = read_results([Path("in")])
-    samples = {run: Samples.read(run, browser.sources_to_keep(runs)) for run in runs}
-    data = browser.browser_data(make_boards(runs, samples), samples)
+    monkeypatch.setattr(studies, "PAGE_BYTES", 10_000)
+    data = browser.browser_data(Study("in"))
     assert 3 < len(data["sources"]) < 10 < data["total"]
 
 
@@ -61,53 +47,66 @@ def test_text_stays_text_in_the_exports(report):
             cells = [cell for row in csv.reader(file) for cell in row]
         assert f"'{HOSTILE}" in cells
         assert not [cell for cell in cells if cell.startswith("=")]
-    assert r"\textless{}/script\textgreater{}" in (tables / "leaderboard.tex").read_text()
-    assert r"\%\_\&\$\textbackslash{}x\{\$" in (tables / "leaderboard.tex").read_text()
+    latex = (tables / "leaderboard.tex").read_text().replace(r"\allowbreak{}", "")
+    assert r"\textless{}/script\textgreater{}" in latex
+    assert r"\%\_\&\$\textbackslash{}x\{\$" in latex
     assert "<" not in (tables / "leaderboard.md").read_text()
     assert "<img src=x" not in report.read_text(encoding="utf-8")
     assert (report.parent / "figures/figure6_radar.pdf").read_bytes().startswith(b"%PDF")
 
 
-@pytest.mark.parametrize("width", [1280, 375])
-def test_the_page_sorts_filters_and_browses_offline(report, width):
-    program = shutil.which("chromium") or shutil.which("google-chrome")
-    if not program:
-        pytest.skip("needs Chromium on PATH")
-    from playwright.sync_api import sync_playwright
+def test_the_latex_tables_compile_and_fit_a4(report, tmp_path):
+    if not shutil.which("pdflatex"):
+        pytest.skip("needs pdflatex on PATH")
+    files = sorted((report.parent / "tables").glob("*.tex"))
+    inputs = "".join(f"\\input{{{file}}}\\clearpage\n" for file in files)
+    Path("paper.tex").write_text(
+        f"\\documentclass[a4paper]{{article}}\\begin{{document}}\n{inputs}\\end{{document}}"
+    )
+    done = subprocess.run(
+        ["pdflatex", "-halt-on-error", "paper.tex"], capture_output=True, stdin=subprocess.DEVNULL
+    )
+    log = Path("paper.log").read_text(errors="replace")
+    assert done.returncode == 0, log[-2000:]
+    assert not re.findall(r"Overfull.*\n.*|Float too large.*", log)
+    assert len(files) >= 9
+    assert all("\\caption{" in file.read_text() for file in files)
 
-    with sync_playwright() as playwright:
-        chromium = playwright.chromium.launch(executable_path=program)
-        page = chromium.new_context(
-            offline=True, viewport={"width": width, "height": 800}
-        ).new_page()
-        trouble = []
-        for event in ("console", "pageerror", "dialog"):
-            page.on(event, lambda happening: trouble.append(str(happening)))
-        page.on(
-            "request",
-            lambda request: (
-                request.url.startswith(("file:", "data:")) or trouble.append(request.url)
-            ),
-        )
-        page.goto(report.as_uri())
 
-        def models():
-            return page.locator("#leaderboard tbody tr:visible td.model").all_text_contents()
+def test_every_figure_fits_a_paper_with_its_text_inside(report):
+    study = Study(report.parent.parent / "in")
+    found = plates.Experiments(study)
+    models = sorted({run.model for run in study.runs})
+    found.mauve["scores"] = [
+        {"prompt": prompt, "variant": variant, "models": pair, "mean": 0.5}
+        for prompt in PROMPTS[:5]
+        for variant in VARIANTS
+        for pair in combinations_with_replacement(models, 2)
+    ]
+    with matplotlib.rc_context(STYLE):
+        drawn = [
+            f for p in (*plates.plates(found), plates.curves(study.curves())) for f in p.figures
+        ]
+        assert len(drawn) >= 13
+        for figure in drawn:
+            figure.draw_without_rendering()
+            (width, height), ink = figure.get_size_inches(), figure.get_tightbbox()
+            assert width <= 7 < 9 >= height
+            assert min(ink.x0, ink.y0, width - ink.x1, height - ink.y1) > -0.02
 
-        assert models()[0] == HOSTILE
-        page.click("#leaderboard th >> text=quality")
-        assert models()[:2] == ["alpha", "alpha"]
-        page.click("#leaderboard th >> text=quality")
-        assert models()[0] == HOSTILE
-        page.fill("#filter", "BETA diverse")
-        assert models() == ["beta"]
 
-        page.fill("#find", "source 17 ")
-        page.select_option("#method", "base")
-        assert page.text_content("#sentence").startswith("Source 17 ")
-        assert sorted(page.locator("#answers h3").all_text_contents()) == [HOSTILE, "alpha", "beta"]
-        assert page.locator("#answers li b").count() == 30
-        assert HOSTILE in page.locator("#answers li").first.text_content()
-        assert page.locator("#answers h4").count() > 3
-        assert page.evaluate("document.documentElement.scrollWidth") <= width
-        assert trouble == []
+def test_the_pareto_front_counts_looped_rows_and_equal_quality():
+    rows = pd.DataFrame({"d_total": [0.2, 0.4, 0.6, 0.5], "quality": [4, 4, 2, 2]})
+    assert figures.pareto_front(rows).index.tolist() == [1, 2]
+    fabricate("in", "a", d_total=0.2, quality=3)
+    fabricate("in", "a", d_total=0.5, quality=4, decoding={"loop_depth": 0.5})
+    (plate,) = [p for p in plates.plates(plates.Experiments(Study("in"))) if "pareto" in p.name]
+    (ax,) = plate.figures[0].axes
+    assert ax.lines[0].get_xydata().round(1).tolist() == [[0.5, 4]]
+    assert [len(bars.get_segments()) for bars in ax.collections] == [2, 2]
+
+
+def test_the_glossary_explains_every_metric_method_dataset_and_column(report):
+    columns = {name for file in report.parent.glob("tables/*.csv") for name in pd.read_csv(file)}
+    columns = {re.sub("_(low|high|stderr)$", "", name) for name in columns} - {"model", "method"}
+    assert not {*METRICS, *PRESETS, *DATASETS, *columns} - glossary.meanings().keys()

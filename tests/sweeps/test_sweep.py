@@ -6,6 +6,7 @@ import pytest
 import yaml
 
 from lm_eval_analogy import TASKS_DIR, InputError, load_results
+from lm_eval_analogy.pipeline import measuring
 from lm_eval_analogy.sweeps import sweep
 from lm_eval_analogy.sweeps.config import load_config
 from tests.helpers import COMMAND
@@ -56,17 +57,43 @@ def test_a_changed_setting_reruns_just_its_cells(cli, config, server, cells_run)
         cli("sweep", config(**changes)).ok()
         return cells_run, len(server.asked("generation"))
 
-    assert "Models: 48 requests" in cli("sweep", config(), "--dry_run").ok().text
+    assert "Hosted models: 58 requests" in cli("sweep", config(), "--dry_run").ok().text
     assert not server.requests
     assert rerun()[1] == 48
     assert rerun() == ([], 0)
     assert "4 cells, 4 done" in cli("sweep", config(), "--dry_run").text
     hot = {"name": "diverse", "prompt": "diverse", "gen_kwargs": {"temperature": 1.2}}
     assert rerun(presets=["base", hot]) == (["one / diverse-starter", "two / diverse-starter"], 24)
-    cells, generated = rerun(
-        metadata={"k": 4, "judge_model": "judge", "judge_base_url": server.url}
+    judged = {"k": 4, "judge_model": "judge", "judge_base_url": server.url}
+    assert "Hosted models: 10 requests" in cli("sweep", config(metadata=judged), "--dry_run").text
+    cells, generated = rerun(metadata=judged)
+    assert (len(cells), generated, len(server.asked("probe"))) == (4, 0, 10)
+
+
+def test_a_cell_with_withheld_figures_is_not_finished(cli, config, server, cells_run):
+    judged = {"k": 4, "judge_model": "judge", "judge_base_url": server.url}
+    name = config(["one"], presets=["base"], metadata=judged)
+    server.script(domains=lambda body: None)
+    cli("sweep", name).refused("one / base-starter: domain_d_cos", "withheld", code=1)
+    server.script()
+    server.requests.clear()
+    cli("sweep", name).ok()
+    assert (len(server.asked("generation")), len(server.asked("domains"))) == (0, 12)
+
+
+def test_seeds_pool_and_the_terminal_shows_the_table_and_little_else(config, server):
+    name = config(["one"], seed=[1, 2], baseline="base")
+    done = subprocess.run([*COMMAND, "sweep", name], capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    assert len(server.asked("generation")) == 48
+    assert not [line for line in done.stderr.splitlines() if line.strip() and "%|" not in line]
+    spent, header, *rows, _, _, finding, _, path = done.stdout.splitlines()
+    assert (spent.split()[:2], header.split()[1:4]) == (
+        ["The", "model"],
+        ["model", "method", "d_total"],
     )
-    assert (len(cells), generated) == (4, 0)
+    assert (len(rows), path) == (2, "Report: results/index.html")
+    assert "one with diverse" in finding
 
 
 def test_a_failed_cell_is_named_and_the_rest_goes_on(cli, config, server):
@@ -107,17 +134,11 @@ def test_a_local_model_loads_once_even_beside_a_local_judge(
         for name, more in (("a", {}), ("b", {"g2_theta": 1}))
     ]
     models = [{"name": "tiny", "model_args": {"pretrained": str(tiny)}}]
-    cli(
-        "sweep",
-        config(
-            models=models,
-            presets=presets,
-            limit=1,
-            metadata={"k": 2, "judge_pretrained": str(tiny)},
-        ),
-    ).ok()
+    metadata = {"k": 2, "judge_pretrained": str(tiny)}
+    outcome = cli("sweep", config(models=models, presets=presets, limit=1, metadata=metadata))
+    outcome.refused("withheld", code=1)  # a random judge says nothing that can be read
     assert len(loads) == 1
-    assert load_results("results")["judged_rate"].tolist() == [0, 0]
+    assert load_results("results/.unfinished")["judged_rate"].tolist() == [0, 0]
 
 
 @pytest.mark.usefixtures("real_data")
@@ -133,7 +154,7 @@ def test_every_experiment_ends_in_its_figure(cli, config, server, tiny):
         "featurizer": str(tiny),
     }
     cli("sweep", config(models=models, presets=[short], limit=2, metadata=judge, **extras)).ok()
-    assert len(list(Path("results/figures").glob("*.pdf"))) == 9
+    assert len(list(Path("results/figures").glob("*.pdf"))) == 11
     header, *rows = Path("results/tables/fragile_region.csv").read_text().splitlines()
     assert (header, len(rows)) == ('"model","depth","share","control_kl"', 2)
     assert "0.8" in Path("results/tables/humans.csv").read_text()
@@ -160,7 +181,7 @@ def test_a_bad_config_is_refused_before_any_cell(cli, config, server, changes, p
 @pytest.mark.usefixtures("real_data")
 def test_the_shipped_configs(cli):
     assert (
-        f"\n{5 * (19 * 3 + 8) + 5 * (3 * 3 + 8)} cells"
+        f"\n{5 * (19 * 3 + 8) + 3 * (3 * 3 + 8)} cells"
         in cli("sweep", "paper", "--dry_run").ok().text
     )
     assert "\n5 cells" in cli("sweep", "demo", "--dry_run").ok().text
@@ -174,7 +195,10 @@ def test_nothing_stale_is_served_after_the_folder_is_deleted(cli, config, server
         shutil.rmtree("results")
 
 
-def test_an_edit_reruns_just_the_cells_that_it_shapes(cli, config, tiny, tmp_path, cells_run):
+def test_an_edit_reruns_just_the_cells_that_it_shapes(
+    cli, config, tiny, tmp_path, cells_run, monkeypatch
+):
+    monkeypatch.setattr(measuring, "_usable_shares", lambda run: {})  # the models are random
     judge = shutil.copytree(tiny, tmp_path / "judge")
     files = {
         "edited_processor.py": "def make():\n    return lambda ids, scores: scores * 1\n",

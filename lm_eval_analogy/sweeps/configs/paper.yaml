@@ -44,3 +44,5 @@ loop_depths: [0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 1.0]
 memorization: true
 mauve: true
 needs_judge: true
+# The paper sampled with transformers' defaults: each model's generation config, and else a top-k of 50.
+metadata: {model_defaults: true}

@@ -1,0 +1,3 @@
+include: _verbalized_yaml
+task: analogy_custom_verbalized
+dataset_name: custom

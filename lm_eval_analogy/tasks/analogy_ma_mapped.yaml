@@ -1,0 +1,3 @@
+include: _mapped_yaml
+task: analogy_ma_mapped
+dataset_name: ma

@@ -1,0 +1,3 @@
+include: _mapped_yaml
+task: analogy_starter_mapped
+dataset_name: starter

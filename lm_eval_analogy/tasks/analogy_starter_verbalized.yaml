@@ -1,0 +1,3 @@
+include: _verbalized_yaml
+task: analogy_starter_verbalized
+dataset_name: starter
