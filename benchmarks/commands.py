@@ -1,17 +1,18 @@
-"""Every command and API call that needs no large model, on a small input and on a large one.
+"""Every command and API call on a small input and on a large one.
 
-    python -m benchmarks.commands [report score run compare light]
+    python -m benchmarks.commands [light report score judged run compare]
 
 The large inputs are ten times AnaloBench's 340 sources, and 100 runs for the report.
 """
 
 import argparse
 import multiprocessing
+import os
 import random
 import tempfile
 from pathlib import Path
 
-from benchmarks.common import header, row, run_python
+from benchmarks.common import SMOL, header, row, run_python
 from lm_eval_analogy.presets import PRESETS
 from tests.fabricate import fabricate
 from tests.helpers import write_jsonl
@@ -67,6 +68,7 @@ def report(folder):
         command("`report`", size, "report", runs, "--output_path", folder / "report")
         row("(its page)", f"{(folder / 'report/index.html').stat().st_size / 1e6:.1f} MB", "", "")
         call("`load_results`", size, f"analogy.load_results({str(runs)!r})")
+        call("`Study.differences`", size, f"analogy.Study({str(runs)!r}).differences()")
 
 
 def score(folder):
@@ -88,6 +90,25 @@ def score(folder):
         "5 x 10",
         f"{rows}; analogy.score(*zip(*(row.values() for row in rows)), judge='none')",
     )
+
+
+def judged(folder):
+    """With the built-in judge, and no verdict stored."""
+    for sources in (2, 20):
+        file = generations(folder / f"judged{sources}.jsonl", sources)
+        with tempfile.TemporaryDirectory() as os.environ["ANALOGY_CACHE_DIR"]:
+            command(
+                "`score`, built-in judge", f"{sources} x 10", "score", file, "--output_path", folder
+            )
+    del os.environ["ANALOGY_CACHE_DIR"]
+    load = f"import transformers; model = transformers.AutoModelForCausalLM.from_pretrained({SMOL!r}, dtype='float32')"
+    for sources in (2, 20):
+        options = f"limit={sources}, judge='none', output_path={str(folder)!r}"
+        call(
+            "`analogy.run`, 135M",
+            f"{sources} x 10",
+            f"{load}; analogy.run(model, 'analogy_starter_base', {options})",
+        )
 
 
 def run(folder):
@@ -113,7 +134,7 @@ def compare(folder):
 
 
 def main():
-    parts = {part.__name__: part for part in (light, report, score, run, compare)}
+    parts = {part.__name__: part for part in (light, report, score, judged, run, compare)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", default=list(parts))
     header("call", "input", "s", "peak MiB")

@@ -1,14 +1,17 @@
-"""Generating and judging on a loopback server that takes 100 ms a request, at concurrency 32.
+"""Generating and judging on a loopback server that takes a fixed time for each request.
 
-python -m benchmarks.hosted [--sources 120]
+python -m benchmarks.hosted [--concurrency 32 256] [--delay 0.1]
 """
 
 import argparse
+import asyncio
+import json
 import multiprocessing
 import os
 import tempfile
-from dataclasses import replace
+import time
 
+from aiohttp import web
 from lm_eval import simple_evaluate
 from lm_eval.models.openai_completions import LocalChatCompletion
 
@@ -17,27 +20,27 @@ from lm_eval_analogy.harness.api import AnalogyAPI
 from lm_eval_analogy.harness.catalogue import task_manager
 from lm_eval_analogy.judge.choice import make_judge
 from lm_eval_analogy.settings import TaskSettings
-from tests.scripted import ScriptedServer
+from tests.real_servers import free_port
+from tests.scripted import default_reply
 
-DELAY, CONCURRENCY, TASK = 0.1, 32, "analogy_analobench_base"
-
-
-class SeededStock(LocalChatCompletion):
-    """lm-eval's backend with a seed for each sample, as ours has, so that a run can be repeated."""
-
-    def generate_until(self, requests):
-        seeded = [
-            replace(r, arguments=(r.args[0], r.args[1] | {"seed": n}))
-            for n, r in enumerate(requests)
-        ]
-        return super().generate_until(seeded)
+TASK = "analogy_munch_base"
 
 
-def serve(urls):
-    server = ScriptedServer()
-    server.delay = DELAY
-    urls.put(server.url)
-    server.serve_forever()
+def serve(delay, port):
+    """The tests' server has a thread for each connection, and would be the limit."""
+
+    async def complete(request):
+        due = time.monotonic() + delay
+        text = default_reply(json.loads(await request.read()))
+        await asyncio.sleep(due - time.monotonic())
+        choice = {"index": 0, "message": {"content": text}, "finish_reason": "stop"}
+        return web.json_response(
+            {"choices": [choice], "usage": {"prompt_tokens": 70, "completion_tokens": 20}}
+        )
+
+    app = web.Application()
+    app.router.add_post("/v1/chat/completions", complete)
+    web.run_app(app, host="127.0.0.1", port=port, print=None, access_log=None, backlog=1024)
 
 
 def generation(lm, sources):
@@ -61,46 +64,41 @@ def generation(lm, sources):
     return seconds[0], results["samples"][TASK]
 
 
-def measure(url, sources):
-    def report(name, requests, seconds, ours=None):
-        ideal = requests * DELAY / CONCURRENCY
-        row(name, requests, seconds, seconds / ideal, seconds / ours if ours else "")
+def measure(url, concurrency, delay):
+    """Each phase is about 30 rounds of requests or more."""
 
-    header("phase", "requests", "s", "s / ideal", "s / ours")
+    def report(name, requests, seconds):
+        row(name, concurrency, delay, requests, seconds / (requests * delay / concurrency))
+
+    sources = min(1000, 3 * concurrency)
     ours, samples = generation(
-        AnalogyAPI(model="writer", base_url=url, concurrency=CONCURRENCY), sources
+        AnalogyAPI(model="writer", base_url=url, concurrency=concurrency), sources
     )
-    report("analogy-api", 10 * len(samples), ours)
+    report("analogy-api", 10 * sources, ours)
     stock = LocalChatCompletion(
-        model="writer", base_url=f"{url}/chat/completions", num_concurrent=CONCURRENCY
+        model="writer", base_url=f"{url}/chat/completions", num_concurrent=concurrency
     )
-    report(
-        "local-chat-completions, seed null", 10 * len(samples), generation(stock, sources)[0], ours
-    )
-
-    seeded = SeededStock(
-        model="writer", base_url=f"{url}/chat/completions", num_concurrent=CONCURRENCY
-    )
-    few = generation(seeded, 5)[0]  # it sends one request at a time
-    report("local-chat-completions, a seed for each", 50, few, ours * 5 / len(samples))
-
-    judge = make_judge(
-        TaskSettings(judge_model="judge", judge_base_url=url, judge_concurrency=CONCURRENCY), None
-    )
-    texts = (
-        [sample["doc"]["source"] for sample in samples],
-        [sample["filtered_resps"][0] for sample in samples],
-    )
-    report("judging", 21 * len(samples), timed(lambda: judge.verdicts(*texts))[0])
+    report("local-chat-completions", 10 * sources, generation(stock, sources)[0])
+    settings = TaskSettings(judge_model="judge", judge_base_url=url, judge_concurrency=concurrency)
+    judge = make_judge(settings, None)
+    texts = [s["doc"]["source"] for s in samples], [s["filtered_resps"][0] for s in samples]
+    report("judging", 21 * sources, timed(lambda: judge.verdicts(*texts))[0])
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--sources", type=int, default=120)
-    urls = multiprocessing.Queue()
-    multiprocessing.Process(target=serve, args=[urls], daemon=True).start()
-    with tempfile.TemporaryDirectory() as os.environ["ANALOGY_CACHE_DIR"]:
-        measure(urls.get(), parser.parse_args().sources)
+    parser.add_argument("--concurrency", type=int, nargs="+", default=[32, 256])
+    parser.add_argument("--delay", type=float, nargs="+", default=[0.1])
+    args = parser.parse_args()
+    header("phase", "concurrency", "s a request", "requests", "time / ideal")
+    for delay in args.delay:
+        port = free_port()
+        multiprocessing.get_context("fork").Process(
+            target=serve, args=[delay, port], daemon=True
+        ).start()
+        for concurrency in args.concurrency:
+            with tempfile.TemporaryDirectory() as os.environ["ANALOGY_CACHE_DIR"]:
+                measure(f"http://127.0.0.1:{port}/v1", concurrency, delay)
 
 
 if __name__ == "__main__":

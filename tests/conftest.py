@@ -37,6 +37,8 @@ def real_judge():
 
 
 def pytest_configure():
+    if "PYTEST_XDIST_WORKER" in os.environ:  # workers that each took every core would crawl
+        os.environ.setdefault("OMP_NUM_THREADS", "1")
     if folder := os.environ.get("ANALOGY_DATA_DIR"):
         os.environ["ANALOGY_DATA_DIR"] = os.path.abspath(folder)  # noqa: PTH100
 

@@ -11,6 +11,7 @@ from transformers import PreTrainedModel
 
 from lm_eval_analogy.decoding.decoder import Decoder, Groups
 from lm_eval_analogy.decoding.devices import upload
+from lm_eval_analogy.decoding.text import decode_text
 from lm_eval_analogy.decoding.words import STOP_WORDS
 
 _WORD = re.compile(r"[^\W\d_]{3,}")
@@ -29,7 +30,7 @@ class SourcePenalty(Decoder):
             forms = [f for w in words for f in (f" {w}", w.capitalize(), f" {w.capitalize()}")]
             tokens = {t for f in forms for t in tokenizer.encode(f, add_special_tokens=False)[:1]}
             # A lone letter or space begins too many other words.
-            return [token for token in tokens if len(tokenizer.decode([token]).strip()) > 1]
+            return [token for token in tokens if len(decode_text(tokenizer, [token]).strip()) > 1]
 
         self._beginnings = beginnings
 

@@ -6,6 +6,7 @@ from weakref import WeakKeyDictionary
 
 from lm_eval_analogy.decoding.words import Words
 
+_AS_WRITTEN = {"clean_up_tokenization_spaces": False}
 _words: WeakKeyDictionary[Any, list[str]] = WeakKeyDictionary()
 _special: WeakKeyDictionary[Any, dict[int, str]] = WeakKeyDictionary()
 
@@ -19,8 +20,9 @@ def decode_text(
         _special[tokenizer] = {i: token.content for i, token in added if token.special}
     special = _special[tokenizer] if keep else {}
     if keep and any(keep(special[token]) for token in tokens if token in special):
-        return str(tokenizer.decode([t for t in tokens if t not in special or keep(special[t])]))
-    return str(tokenizer.decode(list(tokens), skip_special_tokens=True))
+        kept = [t for t in tokens if t not in special or keep(special[t])]
+        return str(tokenizer.decode(kept, **_AS_WRITTEN))
+    return str(tokenizer.decode(list(tokens), skip_special_tokens=True, **_AS_WRITTEN))
 
 
 def words_of(tokenizer: Any) -> Words:
@@ -29,6 +31,6 @@ def words_of(tokenizer: Any) -> Words:
         anchor = tokenizer.encode("a", add_special_tokens=False)[-1]
         skip = len(decode_text(tokenizer, [anchor]))
         pairs = [[anchor, token] for token in range(len(tokenizer))]
-        texts = tokenizer.batch_decode(pairs, skip_special_tokens=True)
+        texts = tokenizer.batch_decode(pairs, skip_special_tokens=True, **_AS_WRITTEN)
         _words[tokenizer] = [text[skip:] for text in texts]
     return Words(lambda tokens: decode_text(tokenizer, tokens), _words[tokenizer])

@@ -43,8 +43,18 @@ class Known:
     """The wishes that the last probe had to give up."""
     reasoned: bool = False
     requests: int = 0
-    surplus: list[float] = field(default_factory=lambda: [0.0, 0.0])
-    """The tokens that those requests read and wrote beyond the likely ones."""
+    guessed: list[float] = field(default_factory=lambda: [0.0, 0.0])
+    counted: list[float] = field(default_factory=lambda: [0.0, 0.0])
+    """The tokens that those requests read and wrote, by our guess and by the server's count."""
+
+    def corrected(self, guesses: tuple[float, float]) -> list[float]:
+        """A template or reasoning adds to each request, and a thrifty model saves a share."""
+        return [
+            guess + (counted - guessed) / self.requests
+            if counted > guessed
+            else guess * counted / guessed
+            for guess, guessed, counted in zip(guesses, self.guessed, self.counted, strict=True)
+        ]
 
 
 class ChatClient:
@@ -104,7 +114,7 @@ class ChatClient:
             richer = before.get("served") == self.known.served and (
                 before.get("requests", 0) > self.known.requests
             )
-            kept = {name: before[name] for name in ("requests", "surplus") if richer}
+            kept = {name: before[name] for name in ("requests", "guessed", "counted") if richer}
             self._store.put({self._key: asdict(self.known) | kept})
 
     def probe(self, questions: Sequence[Question]) -> list[Completion]:
@@ -214,8 +224,9 @@ class ChatClient:
     def _measured(self, question: Question, answer: Completion) -> Completion:
         if answer.usage:
             self.known.requests += 1
-            self.known.surplus[0] += answer.usage[0] - question.likely_prompt
-            self.known.surplus[1] += answer.usage[1] - question.likely_reply
+            for i, guess in enumerate((question.likely_prompt, question.likely_reply)):
+                self.known.guessed[i] += guess
+                self.known.counted[i] += answer.usage[i]
         return answer
 
 

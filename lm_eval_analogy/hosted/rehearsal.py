@@ -54,15 +54,15 @@ class Rehearsal(ChatClient):
 
     def count(self, question: Question, times: int = 1) -> None:
         known, forecast = self.known, self._forecast
-        more = [0.0, _THINKING_TOKENS * known.reasoned]
+        read, written = question.likely_prompt, question.likely_reply
         if known.requests:
-            more = [tokens / known.requests for tokens in known.surplus]
+            read, written = known.corrected((read, written))
         else:
+            written += _THINKING_TOKENS * known.reasoned
             forecast.unmeasured.add(self.endpoint.model)
         if self.price is None:
             forecast.unpriced.add(self.endpoint.model)
-        read = question.likely_prompt + more[0]
-        written = min(question.max_tokens, max(1, question.likely_reply + more[1]))
+        written = min(question.max_tokens, written)
         for tallies, sizes in (
             (forecast.likely, (read, written)),
             (forecast.ceiling, (question.longest_prompt, question.max_tokens)),

@@ -27,7 +27,8 @@ class Plan:
     def __init__(self, family: Family, reply: Reply) -> None:
         assert family[0].brief
         self._brief, self._k, self._reply = family[0].brief, len(family), reply
-        self._text = " ".join(clean(reply, "").split())
+        cue = self._brief.message.rpartition("\n")[2]  # which a model may repeat
+        self._text = " ".join(clean(reply, "").removeprefix(cue).split())
         fixed = self._brief.domains
         self._domains = (fixed if self._text else ()) if fixed else domains_in(reply)[: self._k]
 

@@ -93,6 +93,7 @@ def write_report(
         trim_blocks=True,
         lstrip_blocks=True,
     )
+    environment.policies["json.dumps_kwargs"] = {}  # keys keep their order
     environment.filters |= {"shown": shown, "spread": spread}
     finding = differences.finding(boards[0], baseline) if boards else ""
     page = environment.get_template("page.html.jinja").render(

@@ -257,7 +257,7 @@ def test_the_source_penalty_lowers_just_the_tokens_that_begin_content_words():
                 key=lambda i: -len(pieces[i]),
             )
 
-        def decode(self, tokens):
+        def decode(self, tokens, **options):
             return pieces[tokens[0]]
 
     decoder = SourcePenalty(5)

@@ -1,4 +1,5 @@
 import math
+import re
 import shlex
 from statistics import fmean
 
@@ -88,7 +89,9 @@ def test_a_faulty_clustering_is_asked_for_once_more(score, server, mended):
 
 
 def test_mostly_unusable_verdicts_are_withheld_but_stored(score, server):
-    server.script(quality=lambda body: "4" if "dawn" in analogy_in(body) else "Good!")
+    server.script(
+        quality=lambda body: "4" if re.search("dawn|craft", analogy_in(body)) else "Good!"
+    )
     score().refused("quality, good_domains withheld", "20%", code=0)
     assert math.isnan(figures()["quality"])
     assert figures()["d_total"] > 0

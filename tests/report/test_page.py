@@ -101,7 +101,7 @@ def test_a_row_opens_its_analogies_beside_the_rows_that_are_chosen(visit):
     assert texts(page, "#answers h3") == ["beta"]
 
 
-def test_the_address_holds_the_view(visit, report):
+def test_the_address_holds_the_view(visit):
     def view(page):
         boxes = [page.input_value(f"#{name}") for name in ("filter", "find", "source")]
         return boxes, texts(page, NAMES), page.inner_text("#samples")
@@ -117,7 +117,8 @@ def test_the_address_holds_the_view(visit, report):
     page.reload()
     assert view(page) == before
     assert view(visit("#" + page.url.partition("#")[2])) == before
-    page.goto((report.parent / "tables").as_uri())
+    Path("export.txt").write_text("A table.")
+    page.goto(Path("export.txt").resolve().as_uri())
     page.go_back()
     assert view(page) == before
 

@@ -154,7 +154,7 @@ def test_every_experiment_ends_in_its_figure(cli, config, server, tiny):
         "featurizer": str(tiny),
     }
     cli("sweep", config(models=models, presets=[short], limit=2, metadata=judge, **extras)).ok()
-    assert len(list(Path("results/figures").glob("*.pdf"))) == 11
+    assert len(list(Path("results/figures").glob("*.pdf"))) == 12
     header, *rows = Path("results/tables/fragile_region.csv").read_text().splitlines()
     assert (header, len(rows)) == ('"model","depth","share","control_kl"', 2)
     assert "0.8" in Path("results/tables/humans.csv").read_text()
