@@ -101,7 +101,8 @@ def judged(folder):
                 "`score`, built-in judge", f"{sources} x 10", "score", file, "--output_path", folder
             )
     del os.environ["ANALOGY_CACHE_DIR"]
-    load = f"import transformers; model = transformers.AutoModelForCausalLM.from_pretrained({SMOL!r}, dtype='float32')"
+    load = "from transformers import AutoModelForCausalLM as Model; "
+    load += f"model = Model.from_pretrained({SMOL!r}, dtype='float32')"
     for sources in (2, 20):
         options = f"limit={sources}, judge='none', output_path={str(folder)!r}"
         call(

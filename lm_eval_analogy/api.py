@@ -5,10 +5,9 @@ from collections.abc import Mapping, Sequence
 from contextlib import nullcontext
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import pandas as pd
-lazy from lm_eval.api.model import LM
 lazy from transformers import PreTrainedModel, PreTrainedTokenizerBase
 
 from lm_eval_analogy.errors import InputError
@@ -21,6 +20,9 @@ lazy from lm_eval_analogy.caller import random_state_kept
 lazy from lm_eval_analogy.data.generations import generations_of, sets_of
 lazy from lm_eval_analogy.harness.loaded import run_loaded
 lazy from lm_eval_analogy.pipeline.rescoring import run_of, score_runs, scoring_settings
+
+if TYPE_CHECKING:
+    from lm_eval.api.model import LM
 
 StrPath = str | os.PathLike[str]
 
@@ -63,7 +65,7 @@ def score(
 
 
 def run(
-    model: PreTrainedModel | LM,
+    model: "PreTrainedModel | LM",  # noqa: UP037
     tasks: str | Sequence[str],
     *,
     tokenizer: PreTrainedTokenizerBase | None = None,

@@ -28,7 +28,9 @@ def _places(entry: Entry) -> Iterator[tuple[str, str, str, str, float]]:
         yield shared, "checkpoint", family, entry.method, float(found[2])
     if not sampling.prompt:
         return
-    decoding = ({} if sampling.own_temperature else {"temperature": 0}) | sampling.decoding
+    decoding: dict[str, Any] = (
+        {} if sampling.own_temperature else {"temperature": 0}
+    ) | sampling.decoding
     own = {f"decoder.{n}": value for n, value in (decoding.pop("decoder_args", None) or {}).items()}
     values = model.arguments | decoding | own | {"max_gen_toks": sampling.max_gen_toks}
     fixed = sampling.model_dump(exclude={"decoding", "max_gen_toks", "seed", "thinks"})

@@ -59,10 +59,10 @@ class Entry:
         return self.runs[0].conditions | pooled
 
     @cached_property
-    def _means(self) -> list[Mapping[str, float]]:
+    def _means(self) -> list[dict[Any, float]]:
         """One for each dataset."""
         if self.tables:
-            return [table.mean().rename(str).to_dict() for table in self.tables.values()]
+            return [table.mean().to_dict() for table in self.tables.values()]
         figures = pd.DataFrame([run.figures for run in self.runs], [r.dataset for r in self.runs])
         return [row.to_dict() for _, row in figures.groupby(level=0).mean().iterrows()]
 
@@ -77,7 +77,7 @@ class Entry:
     def values(self, names: Sequence[str]) -> list[Array]:
         """[sources, names] for each dataset, with NaN for a figure that is withheld."""
         kept = np.where([math.isnan(self.figure(name)) for name in names], np.nan, 1)
-        return [t.reindex(columns=names).to_numpy() * kept for t in self.tables.values()]
+        return [t.reindex(columns=list(names)).to_numpy() * kept for t in self.tables.values()]
 
     def faults(self) -> list[str]:
         """Why its figures cannot be set against others."""

@@ -34,7 +34,9 @@ def reference_pools() -> list[Pool]:
     samples = {}
     for line in _lines():
         table = pd.DataFrame(line["values"], line["ids"], dtype=float)
-        figures = table.mean().to_dict() | dict.fromkeys(line["withheld"], math.nan)
+        figures: dict[Any, float] = table.mean().to_dict() | dict.fromkeys(
+            line["withheld"], math.nan
+        )
         recipe = Recipe.model_validate(line["recipe"])
         metadata = line["metadata"] | recipe.sampling.model_dump(include={"prompt", "decoding"})
         run = Result("", metadata, recipe, len(table), figures, len(table), 0, FILE, None)

@@ -41,7 +41,7 @@ def padded(
         return None
     fill = next(size for size in _TOKENS if size >= len(ids)) - len(ids)
     tiles = cut(
-        [*ids[:1] * fill, *ids], [*[spare] * fill, *paths], [*[1] * fill, *counts], 0, [_WIDTH]
+        [*[ids[0]] * fill, *ids], [*[spare] * fill, *paths], [*[1] * fill, *counts], 0, [_WIDTH]
     )
     keys = max(_FEWEST_KEYS, 1 << (max(tiles.counts) - 1).bit_length())
     return tiles.with_keys(keys) if keys * len(tiles.counts) <= _MOST_FETCHED else None
@@ -65,7 +65,7 @@ class Graphs:
             self._graphs, self._slots = {}, self._cache.slots
             self._pool = torch.cuda.graph_pool_handle()
         tiles = padded(ids, paths, counts, spare)
-        return tiles and partial(self._run, tiles, rows)
+        return partial(self._run, tiles, rows) if tiles else None
 
     def _hooked(self) -> bool:
         return any(

@@ -33,7 +33,7 @@ class Held(torch.Tensor):
     _products: list[Product] | None
 
     def __new__(cls, source: torch.Tensor, int8: bool) -> Self:
-        held: Self = cls._make_wrapper_subclass(cls, source.shape, dtype=torch.float32)  # type: ignore[assignment]
+        held: Self = cls._make_wrapper_subclass(cls, source.shape, dtype=torch.float32)
         held.source, held.int8, held._products = source, int8, None
         vars(held)["_is_param"] = True
         return held

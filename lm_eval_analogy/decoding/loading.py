@@ -62,5 +62,5 @@ def kept_narrow(name: str, config: Any, **where: Any) -> Iterator[None]:
         wanted = dtype and weight.is_meta and weight.dtype != dtype
         return nn.Parameter(weight.to(dtype)) if wanted and can_hold(module, name, weight) else None
 
-    with register_module_parameter_registration_hook(narrow):
+    with register_module_parameter_registration_hook(narrow):  # type: ignore[arg-type]
         yield

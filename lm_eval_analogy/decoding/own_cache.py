@@ -71,7 +71,7 @@ class OwnCache(Passes):
         self._model, self._padded = model, padded
         self._device, self._sizes = input_device(model), sizes_for(model)
         self.rows = self._sizes.padded_rows
-        inner = model.get_base_model() if hasattr(model, "get_base_model") else model
+        inner = getattr(model, "get_base_model", lambda: model)()
         self._takes = inspect.signature(inner.forward).parameters
         self._cache_name = next(filter(self._takes.__contains__, _CACHE_NAMES), "past_key_values")
         # A purely recurrent model wants a mask for its prompts alone.

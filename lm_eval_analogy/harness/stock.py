@@ -34,9 +34,9 @@ if TYPE_CHECKING:
     from lm_eval_analogy.harness.task import AnalogyTask
 
 
-def _frames() -> dict[str, dict[str, Any]]:
+def _frames() -> dict[str, Any]:
     """The variables of lm-eval's evaluator functions that are calling us, by function."""
-    found: dict[str, dict[str, Any]] = {}
+    found: dict[str, Any] = {}
     frame = inspect.currentframe()
     while frame := frame and frame.f_back:
         if frame.f_globals.get("__name__", "").startswith("lm_eval.evaluator"):

@@ -97,7 +97,8 @@ class ChatClient:
             found = None  # not every server lists its models; the first question shows real faults
         found = found.get("data") if isinstance(found, dict) else found
         listed = [m for m in found if isinstance(m, dict)] if isinstance(found, list) else []
-        if not server and (server := servers.by_listing(url, listed)).name == "llama.cpp":
+        server = server or servers.by_listing(url, listed)
+        if server.name == "llama.cpp" and not self.endpoint.server:
             # It answers to any name, which would put one model's figures under another's.
             names = [name for m in listed for name in (m["id"], *m.get("aliases", ()))]
             if not any(_alike(model, name) for name in names):

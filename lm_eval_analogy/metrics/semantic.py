@@ -14,7 +14,8 @@ Embeddings = NDArray[np.float32]
 
 def _similarities(embeddings: Embeddings) -> NDArray[np.float64]:
     vectors = embeddings.astype(np.float64)
-    return np.clip(vectors @ vectors.T, -1, 1)
+    cosines: NDArray[np.float64] = np.clip(vectors @ vectors.T, -1, 1)
+    return cosines
 
 
 def cosine_parts(embeddings: Embeddings) -> Parts:

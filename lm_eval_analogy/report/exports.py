@@ -85,7 +85,7 @@ def write_table(table: Table, folder: Path) -> None:
     rule = ["---:" if pd.api.types.is_numeric_dtype(kind) else "---" for kind in frame.dtypes]
     head, *body = (
         [_markdown(shown(cell)) for cell in row]
-        for row in (frame.columns, *frame.itertuples(index=False))
+        for row in (tuple(frame.columns), *frame.itertuples(index=False))
     )
     lines = "".join(f"| {' | '.join(row)} |\n" for row in (head, rule, *body))
     caption = _markdown(shown(f"{table.caption} {table.signature}"))

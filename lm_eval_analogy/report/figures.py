@@ -147,7 +147,7 @@ def _pareto(table: pd.DataFrame, styles: dict[str, Look]) -> Figure:
         ax.set(title=label(model, 40), xlabel="d_total", ylabel="quality")
         ax.locator_params(nbins=5)
         ax.margins(0.1)
-    more = {
+    more: dict[str, Look] = {
         "Pareto front": {"color": "0.6", "linestyle": "-"},
         "operating point": ring | {"markersize": 9},
     }

@@ -38,7 +38,7 @@ class Samples:
     def read(cls, result: Result, keep: int = 0) -> Self:
         names, k = result.metric_names, result.recipe.scoring.k
         ks = smaller_ks(k) if "good_domains" in names else []
-        rows, first, ends, domains = {}, [], [], Counter[str]()
+        rows, first, ends, domains = {}, [], list[dict[str, Any]](), Counter[str]()
         for sample in result.samples():
             doc, analysis = sample["doc"], sample["doc"].get("analysis", {})
             rows[doc["id"]] = [sample.get(name) for name in names] + _over_k(sample, k, ks)
