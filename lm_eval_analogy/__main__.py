@@ -5,11 +5,9 @@ from lm_eval_analogy.cli import main
 
 
 def start() -> None:
-    """The collector would search torch's million objects again and again, and once more at the end."""
+    """The collector would search torch's million objects again and again while it loads."""
     gc.set_threshold(100_000)
-    code = main()
-    gc.freeze()
-    sys.exit(code)
+    sys.exit(main())
 
 
 if __name__ == "__main__":

@@ -5,9 +5,9 @@ import atexit
 import os
 import ssl
 import threading
-from collections.abc import Coroutine
-from concurrent.futures import Future
+from collections.abc import Callable, Coroutine
 from functools import cache
+from queue import SimpleQueue
 from typing import Any
 
 import aiohttp
@@ -21,16 +21,40 @@ def loop() -> asyncio.AbstractEventLoop:
     return new
 
 
-def submit[T](work: Coroutine[Any, Any, T]) -> Future[T]:
-    return asyncio.run_coroutine_threadsafe(work, loop())
-
-
 def wait[T](work: Coroutine[Any, Any, T]) -> T:
-    future = submit(work)
+    future = asyncio.run_coroutine_threadsafe(work, loop())
     try:
         return future.result()
     finally:
         future.cancel()
+
+
+class Flight[Key, T]:
+    """Works that run in that thread, started and collected in batches: each call across threads
+    may have to wait for the interpreter's lock."""
+
+    def __init__(self) -> None:
+        self.count = 0
+        self._tasks: dict[asyncio.Task[T], Key] = {}
+        self._landed: SimpleQueue[tuple[Key, asyncio.Task[T]]] = SimpleQueue()
+
+    def start(self, works: list[tuple[Key, Callable[[], Coroutine[Any, Any, T]]]]) -> None:
+        def begin() -> None:
+            for key, work in works:
+                self._tasks[task := asyncio.create_task(work())] = key
+                task.add_done_callback(lambda task: self._landed.put((self._tasks.pop(task), task)))
+
+        self.count += len(works)
+        loop().call_soon_threadsafe(begin)
+
+    def landed(self) -> list[tuple[Key, asyncio.Task[T]]]:
+        """Waits for one, and gives all that are done."""
+        done = [self._landed.get(), *(self._landed.get() for _ in range(self._landed.qsize()))]
+        self.count -= len(done)
+        return done
+
+    def cancel(self) -> None:
+        loop().call_soon_threadsafe(lambda: [task.cancel() for task in self._tasks])
 
 
 @cache

@@ -2,12 +2,11 @@
 
 import asyncio
 import re
-from collections.abc import Callable, Iterable, Sequence
-from concurrent.futures import Future
+from collections.abc import Callable, Coroutine, Iterable, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from functools import partial
 from itertools import islice
-from queue import SimpleQueue
+from typing import Any
 
 from lm_eval_analogy.errors import InputError, RunError
 from lm_eval_analogy.hosted import background, servers
@@ -188,36 +187,33 @@ class ChatClient:
         """Ask concurrently. Replies are delivered before their places are taken again, so a kill
         loses only what was in flight, and after a failure all that was in flight is delivered."""
         waiting, abort = iter(questions), asyncio.Event()
-        flying: dict[Future[Completion], tuple[Key, Question]] = {}
-        landed: SimpleQueue[Future[Completion]] = SimpleQueue()
+        flight = background.Flight[tuple[Key, Question], Completion]()
         failure: Exception | None = None
+
+        def work(question: Question) -> Coroutine[Any, Any, Completion]:
+            return self._transport.persist(partial(self._attempt, question), PATIENCE, abort)
+
         try:
             while True:
-                room = 0 if failure else self.endpoint.concurrency - len(flying)
-                for key, question in islice(waiting, room):
-                    attempt = partial(self._attempt, question)
-                    future = background.submit(self._transport.persist(attempt, PATIENCE, abort))
-                    flying[future] = key, question
-                    future.add_done_callback(landed.put)
-                if not flying:
+                room = 0 if failure else self.endpoint.concurrency - flight.count
+                flight.start([(pair, partial(work, pair[1])) for pair in islice(waiting, room)])
+                if not flight.count:
                     break
                 completions = {}
-                for future in [landed.get(), *(landed.get() for _ in range(landed.qsize()))]:
-                    key, question = flying.pop(future)
+                for (key, question), task in flight.landed():
                     try:
-                        error = future.exception()
+                        error = task.exception()
                         if isinstance(error, RejectedError) and type(error) is not NotFoundError:
                             rejected(key, error)
                         else:
-                            completions[key] = self._measured(question, future.result())
+                            completions[key] = self._measured(question, task.result())
                     except (InputError, RunError) as fault:
                         failure = failure or fault
                         background.loop().call_soon_threadsafe(abort.set)
                 if completions:
                     deliver(completions)
         finally:
-            for future in flying:
-                future.cancel()
+            flight.cancel()
         self.remember()
         if failure:
             raise failure

@@ -64,8 +64,10 @@ class Store:
     def put(self, replies: Mapping[str, dict[str, Any]], unfinished: bool = False) -> None:
         """An `unfinished` reply has that field until its run has written its results."""
         mark = {UNFINISHED: True} if unfinished else {}
-        rows = [(key, json.dumps(mark | reply)) for key, reply in replies.items()]
-        self._write("INSERT OR REPLACE INTO replies VALUES (?, ?)", rows)
+        rows = {key: json.dumps(mark | reply) for key, reply in replies.items()}
+        # In one step, because each step lets a busy thread take the interpreter's lock.
+        statement = "INSERT OR REPLACE INTO replies SELECT key, value FROM json_each(?)"
+        self._write(statement, [[json.dumps(rows)]])
 
     def finish(self, keys: Iterable[str]) -> None:
         self._write(
