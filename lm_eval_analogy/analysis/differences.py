@@ -71,24 +71,20 @@ def finding(board: Board, name: str | None) -> str:
     pairs = list(baselines(board, name).items()) if name else []
     row, other = pairs[0] if pairs else (rows[0], rows[1] if len(rows) > 1 else None)
     k, value = board.signature["k"], row.figure(board.by)
-    if board.judged:
-        opening, reach = "", f"{value:.2f} good domains in {k} analogies"
-    else:
-        opening, reach = (
-            "With no judge, only the wording is measured: ",
-            f"a d_total of {value:.2f}",
-        )
+    opening = f"At {value:.2f} good domains in {k} analogies"
+    if not board.judged:
+        opening = f"With no judge, only the wording is measured. At a d_total of {value:.2f}"
     if other is None:
-        return f"{opening}{row} reaches {reach}, and has no other row to be compared with."
+        return f"{opening}, {row} has no other row to be compared with."
     mean, low, high, _ = (float(part[0]) for part in _between(row, other, [board.by]))
     p = row.p_values[other]
     if pairs:
         p = holm(np.array([_between(*pair, [board.by]).p[0] for pair in pairs]))[0]
     if abs(mean) < 1e-9:
-        return f"{opening}{row} and {other} are level, with {reach}."
+        return f"{opening}, {row} and {other} are level."
     facts = [] if math.isnan(low) else [f"95% interval {low:+.2f} to {high:+.2f}"]
     facts += [] if math.isnan(p) else ["p < 0.001" if p < 0.001 else f"p = {p:.3f}"]
     return (
-        f"{opening}{row} {'leads' if mean > 0 else 'trails'} {other} by {abs(mean):.2f}, at {reach}, "
+        f"{opening}, {row} {'leads' if mean > 0 else 'trails'} {other} by {abs(mean):.2f}, "
         f"which is {'' if p < ALPHA else 'not '}significant ({', '.join(facts) or 'too few sources'})."
     )

@@ -29,9 +29,8 @@ def standings(board: Board) -> pd.DataFrame:
             row[name] = entry.figure(name)
             if name not in ("d_cos", "vendi"):
                 row[f"{name}_low"], row[f"{name}_high"] = entry.intervals.get(name, [math.nan] * 2)
-            if name == board.by:
-                tied = [numbers[other] for other, p in entry.p_values.items() if not p < ALPHA]
-                row["tied_with"] = _ranges(tied)
+        tied = [numbers[other] for other, p in entry.p_values.items() if not p < ALPHA]
+        row["tied_with"] = _ranges(tied)
         row |= {name: entry.figure(name) for name in _RATES}
         row |= {name: values[number - 1] for name, values in differing.items()}
         faults = entry.faults()

@@ -12,7 +12,7 @@ import pandas as pd
 from lm_eval_analogy.report.latex import floats
 from lm_eval_analogy.storage.folders import write_whole
 
-NAMES = ("rank", "row", "model", "method", "dataset", "first", "second", "metric", "depth", "K")
+NAMES = ("rank", "model", "method", "dataset", "first", "second", "metric", "depth", "K")
 """The columns that say which row it is."""
 _BOUNDS = ("_low", "_high", "_stderr")
 
@@ -91,10 +91,12 @@ def write_table(table: Table, folder: Path) -> None:
     caption = _markdown(shown(f"{table.caption} {table.signature}"))
     write_whole(stem.with_suffix(".md"), f"{caption}\n\n{lines}")
 
-    columns = table.main_columns()
+    columns, rows = table.main_columns(), frame.to_dict("records")
+    if "model" in columns and columns.pop("method", None) is not None:  # to leave room
+        rows = [row | {"model": f"{row['model']}, {row['method']}"} for row in rows]
     cells = [
-        [f"{shown(row[name])} {spread(row, name)}".strip() for name in columns]
-        for row in frame.to_dict("records")
+        [f"{shown(row[name])} {spread(row, name).replace(' ', '')}".strip() for name in columns]
+        for row in rows
     ]
     names = [i for i, name in enumerate(columns) if name in NAMES]
     tex = floats(list(columns), cells, list(columns.values()), names, table.title, table.caption)

@@ -24,7 +24,7 @@ _LINE = 78
 """The digits of \\scriptsize that fill the text width of an article, with room to spare."""
 _LINES = 52
 _GAP = 1.5
-_WIDEST, _PROSE, _LONGEST_WORD = 18, 36, 8
+_WIDEST, _PROSE, _LONGEST_WORD = 20, 36, 8
 _FLOATS = 12
 """LaTeX holds only so many at a time."""
 
@@ -40,11 +40,12 @@ def _escaped(text: str) -> str:
     return " ".join(map(breakable, text.split()))
 
 
-def _width(head: str, cells: Sequence[str]) -> float:
-    """A heading wraps at its underscores."""
+def _width(head: str, cells: Sequence[str], numeric: bool) -> float:
+    """A heading wraps at its underscores, and an interval goes under its figure."""
     runs = re.findall(r"[^\W\d_]{1,14}", " ".join([head, *cells]))
     unbroken = (len(run) + 0.6 * sum(map(str.isupper, run)) + 1.5 for run in runs)
-    longest = max(map(len, cells), default=0) + 1
+    lines = [word for cell in cells for word in cell.split()] if numeric else cells
+    longest = max(map(len, lines), default=0) + (not numeric)
     return max(4, min(longest, _PROSE if longest > _LINE * 2 else _WIDEST), *unbroken)
 
 
@@ -67,7 +68,7 @@ def floats(
     caption: str,
 ) -> str:
     """`names` are the columns that say which row it is."""
-    widths = [_width(text, [row[i] for row in body]) for i, text in enumerate(head)]
+    widths = [_width(text, [row[i] for row in body], numeric[i]) for i, text in enumerate(head)]
     others = {i: width + _GAP for i, width in enumerate(widths) if i not in names}
     parts: list[str] = []
     for group in _runs(others, _LINE - sum(widths[i] + _GAP for i in names)):
