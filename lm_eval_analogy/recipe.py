@@ -28,7 +28,8 @@ _NO_EFFECT = frozenset(
     """.split()  # noqa: SIM905
 )
 """Model arguments that change where or how fast a run goes, but not what it gives."""
-_TAG = re.compile(r"(-\d{4}-\d\d-\d\d|-\d{8}|-\d{3,4}|[-:]latest|:free|:nitro|:floor|@\w+)$")
+_ALIAS = re.compile(r"([-:]latest|:free|:nitro|:floor|@\w+)$")
+_TAG = re.compile(r"-(\d{4}-\d\d-\d\d|\d{8}|\d{3,4})$")
 _NAMING = ("peft", "delta", "pretrained", "model", "path", "engine")
 _ON_DISK = (*_NAMING, "tokenizer", "lora_local_path")
 
@@ -78,9 +79,9 @@ def bare_name(model: str) -> str:
 
 
 def is_rerouted(asked: str, served: str) -> bool:
-    """A date or a tag after the name is still that model."""
-    a, b = (bare_name(_TAG.sub("", name)) for name in (asked, served))
-    return a != b
+    """A date or a tag that the server adds to the name is still that model."""
+    name = bare_name(_ALIAS.sub("", asked))
+    return name not in (bare_name(_TAG.sub("", served)), bare_name(_ALIAS.sub("", served)))
 
 
 def shaping_arguments(arguments: Mapping[str, Any]) -> dict[str, Any]:

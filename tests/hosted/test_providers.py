@@ -1,12 +1,17 @@
 """A first run on each provider, as the model and as the judge, records what really applied."""
 
 import json
+from contextlib import ExitStack
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
-from lm_eval_analogy import load_results
+from lm_eval_analogy import InputError, load_results
+from lm_eval_analogy.harness import backends
 from lm_eval_analogy.hosted import servers
+from lm_eval_analogy.recipe import is_rerouted
+from lm_eval_analogy.settings import Decoding
 from tests.helpers import figures, metadata, results
 from tests.hosted import providers
 from tests.scripted import default_reply
@@ -159,3 +164,34 @@ def test_a_model_that_is_swapped_half_way_stops_the_run_and_poisons_nothing(
     run_api(judged=True).ok()
     assert figures()["quality"] == 2
     assert "5" not in load_results("results", per_source=True)["analogies"].sum()
+
+
+@pytest.mark.parametrize(
+    ("asked", "served", "rerouted"),
+    [
+        ("openai/gpt-5.2", "openai/gpt-5.2-20251211", False),
+        ("mistral-large-latest", "mistral-large-2411", False),
+        ("smol", "smol:latest", False),
+        ("org/Smol", "org/Smol@main", False),
+        ("gpt-4-0613", "gpt-4-0613", False),
+        ("gpt-4-0613", "gpt-4-1106", True),
+        ("gpt-4", "gpt-4o-mini", True),
+    ],
+)
+def test_a_date_or_tag_is_the_same_model_and_another_name_is_not(asked, served, rerouted):
+    assert is_rerouted(asked, served) is rerouted
+
+
+def test_lm_evals_other_backends_get_no_null_seed_and_cannot_think_unseen():
+    def adapt(*names, template=""):
+        bases = tuple(type(name, (), {}) for name in names)
+        lm = type("Backend", bases, {"tokenizer": SimpleNamespace(chat_template=template)})()
+        return backends.adapt(lm, Decoding(temperature=0.7), 100, False, False, ExitStack())[1]
+
+    assert adapt("TemplateAPI")["seed"] is None
+    for name in ("AnthropicChat", "SGLANGGENERATEAPI"):
+        assert "seed" not in adapt(name, "TemplateAPI")
+    for name in ("SGLangLM", "TRTLLM"):
+        assert adapt(name)["temperature"] == 0.7
+        with pytest.raises(InputError, match="thinking on"):
+            adapt(name, template="{% if enable_thinking %}")
