@@ -38,7 +38,7 @@ def calm() -> Iterator[None]:
         for owner, name, value in (
             (harness, "handlers", [handler]),
             (harness, "propagate", False),
-            (tqdm, "__init__", partialmethod(tqdm.__init__, leave=False, **pace)),
+            (tqdm, "__init__", partialmethod(tqdm.__init__, leave=False, miniters=1, **pace)),
         ):
             undo.callback(setattr, owner, name, getattr(owner, name))
             setattr(owner, name, value)

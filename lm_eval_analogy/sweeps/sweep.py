@@ -41,7 +41,7 @@ class _Sweep:
         )
         self.config, self.output, self.device = config, output, choose_device(device)
         self.failures: dict[str, str] = {}
-        self.withheld: list[Path] = []
+        self.withheld: list[Path] = []  # these cells are not finished, and stand in the report
         self.identity = identity_of(output)
         write_whole(output / IDENTITY_FILE, self.identity)
         on_cpu = any(backends.scoring_device(m.model, device) == "cpu" for m in config.models)
@@ -122,7 +122,9 @@ class _Sweep:
         finish(runs, document, self.tools, output)
         if reasons := [reason for run in runs for reason in run.withheld]:
             self.withheld.append(cell.workplace(self.output))
-            raise RunError(reasons[0])
+            if any(run.unjudged for run in runs):  # which another try may mend
+                raise RunError(reasons[0])
+            return
         writable(cell.folder(self.output).parent)
         cell.workplace(self.output).rename(cell.folder(self.output))
 

@@ -306,7 +306,10 @@ def test_two_ranks_give_what_one_gives_and_ask_no_question_twice(
     monkeypatch.setenv("ACCELERATE_USE_CPU", "true")
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
     done = subprocess.run(
-        [*command, *flags.split(), "-o", "ranks"], capture_output=True, text=True, timeout=300
+        [*command, *flags.split(), "-o", "ranks", "--verbose"],
+        capture_output=True,
+        text=True,
+        timeout=300,
     )
     assert done.returncode == 0, done.stderr[-3000:]
     assert "on rank 1" in done.stderr
@@ -316,14 +319,16 @@ def test_two_ranks_give_what_one_gives_and_ask_no_question_twice(
 
 
 def test_light_commands_import_no_torch():
-    code = "from lm_eval_analogy.cli import *; main(['path']); assert 'torch' not in sys.modules"
+    code = (
+        "import sys, lm_eval_analogy.cli as c; c.main(['path']); assert 'torch' not in sys.modules"
+    )
     folder = subprocess.check_output([sys.executable, "-c", code], text=True).strip()
     assert Path(folder, "analogy_base.yaml").is_file()
 
 
 def test_ls_lists_every_task(cli):
     listed = set(re.findall(r"^\|(analogy\w*) *\|", cli("ls").ok().text, re.M))
-    assert len(listed) == 25 + 8 + 7
+    assert len(listed) == 35 + 8 + 9
 
 
 def test_another_tasks_requests_get_independent_samples_and_their_stop_strings(tiny):

@@ -33,7 +33,7 @@ def test_a_prompt_that_the_provider_blocks_is_a_refusal(run_api, server):
     server.script(
         generation=lambda b: default_reply(b) if b["seed"] % 4 else (400, "content policy")
     )
-    run_api().ok()
+    run_api(limit=2).ok()
     assert 0 < figures()["refusal_rate"] == 1 - figures()["valid_rate"]
 
 

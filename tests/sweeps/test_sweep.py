@@ -80,6 +80,10 @@ def test_a_cell_with_withheld_figures_is_not_finished(cli, config, server, cells
     cli("sweep", name).ok()
     assert (len(server.asked("generation")), len(server.asked("domains"))) == (0, 12)
 
+    server.script(generation=lambda body: None)
+    cli("sweep", config(["mute"], presets=["base"])).refused("withheld", code=0)
+    assert "1 cells, 0 done" in cli("sweep", "sweep.yaml", "--dry_run").text
+
 
 def test_seeds_pool_and_the_terminal_shows_the_table_and_little_else(config, server):
     name = config(["one"], seed=[1, 2], baseline="base")
