@@ -34,7 +34,7 @@ def generations(path, sources):
     words = [*TOPICS, "waits", "long", "for", "rain", "and", "never", "learns"]
     rows = [
         {
-            "source": f"Source {n}.",
+            "source": f"The farmer waited {n} days for the rain.",
             "generations": [" ".join(rng.choices(words, k=8)) for _ in range(10)],
         }
         for n in range(sources)
