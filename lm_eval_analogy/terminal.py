@@ -29,6 +29,9 @@ class _AboveProgress(logging.Handler):
 def calm() -> Iterator[None]:
     """Of lm-eval's messages only the errors show. Afterwards all is as it was."""
     harness, handler = logging.getLogger("lm_eval"), _AboveProgress()
+    tokenizers = logging.getLogger(
+        "transformers.tokenization_utils_tokenizers"
+    )  # lm-eval sets it off
     watched = sys.stderr.isatty()
     pace = {"delay": 1} if watched else dict.fromkeys(("delay", "mininterval"), _LOG_SECONDS)
     with ExitStack() as undo:
@@ -38,6 +41,7 @@ def calm() -> Iterator[None]:
         for owner, name, value in (
             (harness, "handlers", [handler]),
             (harness, "propagate", False),
+            (tokenizers, "filters", [lambda record: "clean_up_" not in record.getMessage()]),
             (tqdm, "__init__", partialmethod(tqdm.__init__, leave=False, miniters=1, **pace)),
         ):
             undo.callback(setattr, owner, name, getattr(owner, name))
