@@ -26,7 +26,14 @@ def main():
                 "--metadata",
                 f"k=5,judge_model={model},judge_base_url={url},judge_price={PRICE}",
             ]
-            command += ["--limit", 6, "--output_path", Path(folder, task)]
+            command += [
+                "--gen_kwargs",
+                "max_gen_toks=100",
+                "--limit",
+                6,
+                "--output_path",
+                Path(folder, task),
+            ]
             said = run_python(*command, "--dry_run", ANALOGY_CACHE_DIR=folder)[2]
             run_python(*command, ANALOGY_CACHE_DIR=folder)
             cost = json.loads(next(Path(folder, task).rglob("results_*")).read_bytes())["cost"]
