@@ -2,10 +2,13 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
 from typing import Any
 
 import torch
+from huggingface_hub import try_to_load_from_cache
+from huggingface_hub.errors import HFValidationError
 
 from lm_eval_analogy.decoding.devices import choose_device, free_memory
 from lm_eval_analogy.decoding.held import Held
@@ -46,12 +49,21 @@ def loaded_origin(lm: Any, origin: Origin) -> Origin:
         return origin
     int8 = any(isinstance(weight, Held) and weight.int8 for weight in lm.model.parameters())
     dtype = torch.int8 if int8 else lm.model.dtype
-    found = {"revision": getattr(lm.config, "_commit_hash", None), "dtype": str(dtype)}
+    found = {"revision": _revision(lm), "dtype": str(dtype)}
     if not isinstance(lm.pretrained, str):
         adapted = "+peft" if getattr(lm.model, "peft_config", None) else ""
         name = (lm.config.name_or_path or type(lm.model).__name__) + adapted
         found |= {"name": name, "weights": _checksum(lm.model)}
     return origin.model_copy(update=found)
+
+
+def _revision(lm: Any) -> str | None:
+    """The commit of a model from the hub, which names its folder in the hub's cache."""
+    with suppress(HFValidationError):
+        if isinstance(lm.pretrained, str) and not Path(lm.pretrained).exists():
+            found = try_to_load_from_cache(lm.pretrained, "config.json", revision=lm.revision)
+            return Path(found).parent.name if isinstance(found, str) else None
+    return None
 
 
 def _checksum(model: torch.nn.Module) -> str:

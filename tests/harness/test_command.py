@@ -31,6 +31,7 @@ def test_a_real_model_gets_a_figure_and_lm_evals_files(cli):
     ).ok()
     found, logged = figures(), samples()
     values = [sample["d_total"] for sample in logged]
+    assert re.fullmatch("[0-9a-f]{40}", metadata()["recipe"]["model"]["revision"])
     assert 0.15 < found["d_total"] < 0.7
     assert [found[f"d_total{end}"] for end in ("", "_median", "_std", "_stderr")] == pytest.approx(
         [fmean(values), median(values), stdev(values), stdev(values) / math.sqrt(3)]
