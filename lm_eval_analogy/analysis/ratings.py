@@ -2,7 +2,6 @@
 
 import hashlib
 import heapq
-import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
@@ -81,9 +80,12 @@ def read_ratings(path: Path) -> dict[str, float]:
         if not (given := "" if cells.get("score") is None else str(cells["score"]).strip()):
             continue
         key = str(cells["id"]).strip().lower()
-        if not re.fullmatch(r"[1-4]([.,]\d+)?|5([.,]0+)?", given):
+        try:
+            score = float(given.replace(",", "."))
+        except ValueError:
+            score = 0
+        if not 1 <= score <= 5:
             raise InputError(f"In {path}, {place}: the score {given!r} is not from 1 to 5.")
-        score = float(given.replace(",", "."))
         if ratings.setdefault(key, score) != score:
             raise InputError(f"In {path}, {place}: {key} has two scores. Give each rater a file.")
     if not ratings:
