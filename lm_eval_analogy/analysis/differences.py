@@ -83,7 +83,7 @@ def finding(board: Board, name: str | None) -> str:
     if abs(mean) < 1e-9:
         return f"{opening}, {row} and {other} are level."
     facts = [] if math.isnan(low) else [f"95% interval {low:+.2f} to {high:+.2f}"]
-    facts += [] if math.isnan(p) else ["p < 0.001" if p < 0.001 else f"p = {p:.3f}"]
+    facts += [] if math.isnan(p) else [f"corrected p {'< 0.001' if p < 0.001 else f'= {p:.3f}'}"]
     return (
         f"{opening}, {row} {'leads' if mean > 0 else 'trails'} {other} by {abs(mean):.2f}, "
         f"which is {'' if p < ALPHA else 'not '}significant ({', '.join(facts) or 'too few sources'})."
