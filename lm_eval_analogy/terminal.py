@@ -29,9 +29,8 @@ class _AboveProgress(logging.Handler):
 def calm() -> Iterator[None]:
     """Of lm-eval's messages only the errors show. Afterwards all is as it was."""
     harness, handler = logging.getLogger("lm_eval"), _AboveProgress()
-    tokenizers = logging.getLogger(
-        "transformers.tokenization_utils_tokenizers"
-    )  # lm-eval sets it off
+    # lm-eval's way of decoding makes this one warn of `clean_up_tokenization_spaces`.
+    tokenizers = logging.getLogger("transformers.tokenization_utils_tokenizers")
     watched = sys.stderr.isatty()
     pace = {"delay": 1} if watched else dict.fromkeys(("delay", "mininterval"), _LOG_SECONDS)
     with ExitStack() as undo:

@@ -2,11 +2,13 @@
 
 import json
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
 import torch
+from huggingface_hub import try_to_load_from_cache
+from huggingface_hub.errors import HFValidationError
 from safetensors import safe_open
 from torch import nn
 from torch.nn.modules.module import register_module_parameter_registration_hook
@@ -33,6 +35,15 @@ def causal_class(config: Any) -> Any:
     kind = type(config)
     sees = kind not in MODEL_FOR_CAUSAL_LM_MAPPING and kind in MODEL_FOR_IMAGE_TEXT_TO_TEXT_MAPPING
     return AutoModelForImageTextToText if sees else AutoModelForCausalLM
+
+
+def hub_commit(name: str, revision: str | None = None) -> str | None:
+    """The commit of a model from the hub, which names its folder in the hub's cache."""
+    with suppress(HFValidationError):
+        if not Path(name).exists():
+            found = try_to_load_from_cache(name, "config.json", revision=revision)
+            return Path(found).parent.name if isinstance(found, str) else None
+    return None
 
 
 def _stored_dtype(name: str, **where: Any) -> torch.dtype | None:

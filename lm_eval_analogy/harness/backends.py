@@ -2,16 +2,14 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager, suppress
-from pathlib import Path
+from contextlib import ExitStack, contextmanager
 from typing import Any
 
 import torch
-from huggingface_hub import try_to_load_from_cache
-from huggingface_hub.errors import HFValidationError
 
 from lm_eval_analogy.decoding.devices import choose_device, free_memory
 from lm_eval_analogy.decoding.held import Held
+from lm_eval_analogy.decoding.loading import hub_commit
 from lm_eval_analogy.decoding.templates import (
     end_tokens,
     hides_template,
@@ -49,21 +47,14 @@ def loaded_origin(lm: Any, origin: Origin) -> Origin:
         return origin
     int8 = any(isinstance(weight, Held) and weight.int8 for weight in lm.model.parameters())
     dtype = torch.int8 if int8 else lm.model.dtype
-    found = {"revision": _revision(lm), "dtype": str(dtype)}
-    if not isinstance(lm.pretrained, str):
+    found: dict[str, str | None] = {"revision": None, "dtype": str(dtype)}
+    if isinstance(lm.pretrained, str):
+        found["revision"] = hub_commit(lm.pretrained, lm.revision)
+    else:
         adapted = "+peft" if getattr(lm.model, "peft_config", None) else ""
         name = (lm.config.name_or_path or type(lm.model).__name__) + adapted
         found |= {"name": name, "weights": _checksum(lm.model)}
     return origin.model_copy(update=found)
-
-
-def _revision(lm: Any) -> str | None:
-    """The commit of a model from the hub, which names its folder in the hub's cache."""
-    with suppress(HFValidationError):
-        if isinstance(lm.pretrained, str) and not Path(lm.pretrained).exists():
-            found = try_to_load_from_cache(lm.pretrained, "config.json", revision=lm.revision)
-            return Path(found).parent.name if isinstance(found, str) else None
-    return None
 
 
 def _checksum(model: torch.nn.Module) -> str:

@@ -17,7 +17,7 @@ from lm_eval_analogy.decoding.engine import Engine
 from lm_eval_analogy.decoding.held import hold
 from lm_eval_analogy.decoding.int8 import exact_bits
 from lm_eval_analogy.decoding.layer_loop import divergence
-from lm_eval_analogy.decoding.loading import causal_class, default_dtype, kept_narrow
+from lm_eval_analogy.decoding.loading import causal_class, default_dtype, hub_commit, kept_narrow
 from lm_eval_analogy.decoding.templates import (
     end_tokens,
     hides_template,
@@ -119,10 +119,9 @@ class AnalogyHF(OurModel, HFLM):
         weights = [stamp(Path(str(path))) for path in (name, self.peft, self.delta) if path]
         shaping = {k: v for k, v in kwargs.items() if isinstance(v, str | int | float | dict)}
         template = template_arguments(None, kwargs.get("chat_template_args"))
-        revision = getattr(self.config, "_commit_hash", None)
         return [
             name,
-            revision,
+            hub_commit(name, self.revision),
             weights,
             self.model.dtype,
             shaping | {"chat_template_args": template},

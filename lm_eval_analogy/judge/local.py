@@ -10,7 +10,7 @@ from transformers import AutoConfig
 from lm_eval_analogy.decoding.devices import choose_device, free_memory
 from lm_eval_analogy.decoding.engine import Engine
 from lm_eval_analogy.decoding.held import hold
-from lm_eval_analogy.decoding.loading import causal_class, default_dtype, kept_narrow
+from lm_eval_analogy.decoding.loading import causal_class, default_dtype, hub_commit, kept_narrow
 from lm_eval_analogy.decoding.sample import Sample, Stop
 from lm_eval_analogy.decoding.sampling import Sampler
 from lm_eval_analogy.decoding.steering import Steering
@@ -47,12 +47,7 @@ class LocalOracle(Oracle):
         )  # fmt: skip
         self._thinks = invites_reasoning(asked)
         self.context = getattr(config.get_text_config(), "max_position_embeddings", None)
-        self.identity = [
-            name,
-            getattr(config, "_commit_hash", None),
-            stamp(Path(name)),
-            self._dtype,
-        ]
+        self.identity = [name, hub_commit(name), stamp(Path(name)), self._dtype]
 
     def answer(
         self,
