@@ -1,9 +1,9 @@
 """Loading a checkpoint for text, in as little memory as its numbers need."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 from typing import Any
 
 import torch
@@ -37,12 +37,14 @@ def causal_class(config: Any) -> Any:
     return AutoModelForImageTextToText if sees else AutoModelForCausalLM
 
 
-def hub_commit(name: str, revision: str | None = None) -> str | None:
+def hub_commit(name: str, arguments: Mapping[str, Any]) -> str | None:
     """The commit of a model from the hub, which names its folder in the hub's cache."""
+    config = PurePosixPath(arguments.get("subfolder") or "", "config.json")
+    where = {key: str(arguments[key]) for key in ("cache_dir", "revision") if arguments.get(key)}
     with suppress(HFValidationError):
         if not Path(name).exists():
-            found = try_to_load_from_cache(name, "config.json", revision=revision)
-            return Path(found).parent.name if isinstance(found, str) else None
+            found = try_to_load_from_cache(name, str(config), **where)
+            return Path(found).parts[-1 - len(config.parts)] if isinstance(found, str) else None
     return None
 
 

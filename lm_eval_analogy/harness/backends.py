@@ -49,7 +49,7 @@ def loaded_origin(lm: Any, origin: Origin) -> Origin:
     dtype = torch.int8 if int8 else lm.model.dtype
     found: dict[str, str | None] = {"revision": None, "dtype": str(dtype)}
     if isinstance(lm.pretrained, str):
-        found["revision"] = hub_commit(lm.pretrained, lm.revision)
+        found["revision"] = hub_commit(lm.pretrained, origin.arguments | {"revision": lm.revision})
     else:
         adapted = "+peft" if getattr(lm.model, "peft_config", None) else ""
         name = (lm.config.name_or_path or type(lm.model).__name__) + adapted

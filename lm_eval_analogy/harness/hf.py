@@ -121,7 +121,7 @@ class AnalogyHF(OurModel, HFLM):
         template = template_arguments(None, kwargs.get("chat_template_args"))
         return [
             name,
-            hub_commit(name, self.revision),
+            hub_commit(name, kwargs),
             weights,
             self.model.dtype,
             shaping | {"chat_template_args": template},

@@ -47,7 +47,7 @@ class LocalOracle(Oracle):
         )  # fmt: skip
         self._thinks = invites_reasoning(asked)
         self.context = getattr(config.get_text_config(), "max_position_embeddings", None)
-        self.identity = [name, hub_commit(name), stamp(Path(name)), self._dtype]
+        self.identity = [name, hub_commit(name, {}), stamp(Path(name)), self._dtype]
 
     def answer(
         self,
