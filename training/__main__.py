@@ -4,18 +4,24 @@ import argparse
 
 from lm_eval_analogy.judge.builtin.heads import Heads
 from lm_eval_analogy.judge.builtin.spec import HEADS
-from training.corpus import mismatched, read_examples
+from training.corpus import mismatched, read_examples, thinned
 from training.design import SPEC
 from training.evaluate import evaluate
 from training.fit import fit
 from training.states import states_of
 
 parser = argparse.ArgumentParser(description=__doc__)
-parser.add_argument("--report", choices=["dev", "test"], default="dev")
-parser.add_argument("--keep", action="store_true", help="report on the heads as they are")
+mode = parser.add_mutually_exclusive_group()
+mode.add_argument("--dev", action="store_true", help="hold out dev, report on it, and save nothing")
+mode.add_argument("--keep", action="store_true", help="report on the heads as they are")
 args = parser.parse_args()
 if not args.keep:
-    examples = read_examples("train")
-    examples += mismatched(examples)
-    fit(examples, states_of([example.pair for example in examples])).save(HEADS, SPEC)
-evaluate(Heads.load(HEADS), args.report)
+    examples = thinned(read_examples("train"))
+    examples += mismatched(examples) + ([] if args.dev else read_examples("dev"))
+    heads = fit(examples, states_of([example.pair for example in examples]))
+    if not args.dev:
+        heads.save(HEADS, SPEC)
+if args.dev:
+    evaluate(heads, "dev")
+else:
+    evaluate(Heads.load(HEADS), "test")

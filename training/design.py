@@ -11,7 +11,7 @@ DOMAINS = """
 """.split()  # noqa: SIM905
 
 SPEC = Spec(
-    name="analogy-judge-1",
+    name="analogy-judge-2",
     backbone="HuggingFaceTB/SmolLM3-3B",
     revision="fcdab600285a1a9288ed2b08a38e2499bb9cca79",
     layers=(8, 18, 22),

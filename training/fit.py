@@ -1,6 +1,6 @@
 """Fitting the heads to the labels. The settings were chosen on the development split."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 import torch
@@ -20,16 +20,22 @@ class Settings:
     hidden: int = 128
     epochs: int = 8
     rate: float = 0.02
-    decay: float = 0.3
-    dropped: float = 0.5
+    decay: float = 1.0
+    dropped: float = 0.6
     """The share of the inputs that each step hides."""
     real_weight: float = 2.0
     """Of a small model's output, against a written candidate."""
 
 
-def _grade(example: Example) -> int:
-    """Labellers give an analogy with noise appended a 3. It must be well clear of a good one."""
-    return min(example.score, 2) if example.origin == "made noise" else example.score
+def _grades(example: Example) -> list[int]:
+    """From 0. Labellers give an analogy with noise appended a 3, too near to a good one."""
+    most = 2 if example.origin == "made noise" else 5
+    return [min(score, most) - 1 for score in example.scores]
+
+
+def _shares(votes: Iterable[Sequence[int]], choices: int) -> torch.Tensor:
+    """[examples, choices]: the share of an example's labellings that made each choice."""
+    return torch.tensor([[row.count(n) / len(row) for n in range(choices)] for row in votes])
 
 
 def fit(examples: Sequence[Example], states: States, settings: Settings = Settings()) -> Heads:
@@ -50,8 +56,8 @@ def _fit_domains(heads: Heads, examples: Sequence[Example], states: States) -> N
     x = torch.cat(
         [heads.topics(states.views, "candidate"), heads.topics(states.views[sources], "source")]
     )
-    names = [example.domain for example in examples] + [examples[n].source_domain for n in sources]
-    y = torch.eye(len(SPEC.domains))[[SPEC.domains.index(name) for name in names]]
+    names = [e.domains for e in examples] + [[examples[n].source_domain] for n in sources]
+    y = _shares(([SPEC.domains.index(name) for name in row] for row in names), len(SPEC.domains))
     heads.domains = torch.linalg.solve(
         x.T @ x + torch.eye(x.shape[1]), x.T @ (y - y.mean(0))
     ).contiguous()
@@ -61,7 +67,7 @@ def _fit_grades(
     heads: Heads, examples: Sequence[Example], states: States, settings: Settings
 ) -> None:
     inputs = torch.cat([heads.inputs(views) for views in states.views.split(256)])
-    grades = torch.tensor([_grade(example) - 1 for example in examples])
+    grades = _shares(map(_grades, examples), 5)
     weights = torch.tensor([settings.real_weight if e.is_real else 1.0 for e in examples])
     optimizer = torch.optim.AdamW(heads.parameters(), weight_decay=settings.decay, fused=True)
     steps = len(examples) // _BATCH
@@ -72,7 +78,7 @@ def _fit_grades(
         for rows in torch.randperm(len(examples))[: steps * _BATCH].view(steps, _BATCH):
             kept = torch.dropout(torch.ones(inputs.shape[1]), settings.dropped, True)
             logits = heads(inputs[rows] * kept, states.likeness[rows])
-            error = logits.softmax(1) @ torch.arange(5.0) - grades[rows]
+            error = (logits.softmax(1) - grades[rows]) @ torch.arange(5.0)
             losses = cross_entropy(logits, grades[rows], reduction="none") + error**2
             optimizer.zero_grad()
             (losses * weights[rows]).mean().backward()

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from statistics import fmean
+from statistics import fmean, mode
 
 from lm_eval_analogy.hosted.money import Tally, in_dollars
 from lm_eval_analogy.pipeline.recording import Document
@@ -40,20 +40,22 @@ def _figures(run: Run) -> list[str]:
 
 
 def _by_domain(item: Item) -> list[str]:
+    """Each cluster under its commonest domain, so that the starred groups are `good_domains`."""
     assert item.verdicts
     scores, domains = item.verdicts.scores, item.verdicts.target_domains
-    places = [i for i, text in enumerate(item.analogies) if text]
     good = item.analysis["good"]
-    won = {domains[i] for i in places if good[i]}
-    places.sort(key=lambda i: (domains[i] not in won, domains[i] or "", -(scores[i] or 0)))
-    lines, last = [], None
-    for i in places[:_MOST_SHOWN]:
-        domain = short(domains[i] or "?")[:14]
-        score = f"{scores[i]:.2f}" if scores[i] else "?"
-        mark, name = "*" if good[i] else " ", "" if domain == last else domain
-        lines.append(f"  {name:<15}{score:>4}{mark} {short(item.analogies[i])}")
-        last = domain
-    return lines
+    clusters = item.verdicts.clusters or [[i] for i, text in enumerate(item.analogies) if text]
+    named = [
+        (not any(good[i] for i in cluster), mode(domains[i] or "?" for i in cluster), cluster)
+        for cluster in clusters
+    ]
+    lines = []
+    for _, domain, cluster in sorted(named):
+        for n, i in enumerate(sorted(cluster, key=lambda i: -(scores[i] or 0))):
+            score = f"{scores[i]:.2f}" if scores[i] else "?"
+            mark, name = "*" if good[i] else " ", "" if n else short(domain)[:14]
+            lines.append(f"  {name:<15}{score:>4}{mark} {short(item.analogies[i])}")
+    return lines[:_MOST_SHOWN]
 
 
 def summary(runs: Sequence[Run], document: Document, remark: str = "") -> str:

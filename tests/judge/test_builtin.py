@@ -11,6 +11,8 @@ from transformers import AutoModel, AutoTokenizer
 import lm_eval_analogy as analogy
 from lm_eval_analogy.data.datasets import load_sources
 from lm_eval_analogy.judge.builtin import features, spec
+from lm_eval_analogy.judge.builtin.clusters import clusters_of
+from lm_eval_analogy.judge.builtin.heads import Heads
 from lm_eval_analogy.judge.builtin.judge import BuiltinJudge
 from lm_eval_analogy.judge.judge import Ledger
 from tests.helpers import ROOT, figures, metadata, read_jsonl, samples
@@ -51,10 +53,41 @@ def test_every_analogy_gets_a_verdict_which_is_stored(run_api, monkeypatch):
     first, analysis = figures(), samples()[0]["doc"]["analysis"]
     assert first["judged_rate"] == 1
     assert metadata()["signature"]["judge"] == "tiny-judge-1"
-    assert len(analysis["clusters"]) == len(set(analysis["target_domains"]))
+    assert sorted(place for cluster in analysis["clusters"] for place in cluster) == [0, 1, 2, 3]
     monkeypatch.setattr(BuiltinJudge, "_load", lambda self: pytest.fail("it was asked again"))
     run_api(meta="k=4,judge=builtin").ok()
     assert figures() == first
+
+
+@pytest.mark.parametrize(
+    ("chances", "score"),
+    [
+        ([0, 1, 0, 0, 0], 2),
+        ([0, 0, 0.7, 0.3, 0], 3.5),
+        ([0.2, 0, 0, 0, 0.8], 3.4),
+        ([0, 0, 0, 0, 1], 5),
+    ],
+)
+def test_the_score_follows_from_the_chances_of_the_grades(monkeypatch, chances, score):
+    heads = Heads.load(spec.HEADS)
+    monkeypatch.setattr(heads, "forward", lambda *inputs: torch.tensor([chances]).log())
+    (found,) = heads.verdicts(features.States(torch.ones(1, *heads.mean.shape), torch.ones(1, 1)))
+    assert found.score == score
+
+
+def test_neighbours_on_the_border_of_two_domains_are_one_cluster():
+    profiles = {0: [0.5, 0.49, 0], 2: [0, 0, 0.9], 3: [0.49, 0.5, 0], 5: [0, 0, 0.9]}
+    assert clusters_of(profiles) == [[0, 3], [2, 5]]
+    assert clusters_of({4: [1, 0, 0]}) == [[4]]
+    assert clusters_of({}) == []
+
+
+def test_clusters_do_not_depend_on_the_order():
+    rng = np.random.default_rng(0)
+    for _ in range(50):
+        profiles = dict(enumerate(rng.normal(size=(10, 4)).tolist()))
+        shuffled = {place: profiles[place] for place in rng.permutation(10).tolist()}
+        assert sorted(map(sorted, clusters_of(shuffled))) == clusters_of(profiles)
 
 
 def test_it_is_off_for_other_languages_and_says_why(cli):

@@ -22,7 +22,8 @@ def test_no_source_is_in_two_splits():
 def test_no_sentence_of_a_dataset_is_trained_on():
     public = [text for dataset in DATASETS for text in load_sources(dataset)]
     public += [text for q in story_questions() for text in (q["source"], *q["choices"])]
-    trained = {tuple(folded_words(text)) for e in read_examples("train") for text in e.pair}
+    examples = read_examples("train") + read_examples("dev")
+    trained = {tuple(folded_words(text)) for e in examples for text in e.pair}
     assert [text for text in public if tuple(folded_words(text)) in trained] == []
 
 
@@ -34,9 +35,10 @@ def test_the_shipped_heads_were_made_from_this_design():
 def test_fitting_learns_what_the_states_hold():
     torch.manual_seed(0)
     examples = read_examples("dev")
-    labels = torch.tensor([[e.score, SPEC.domains.index(e.domain)] for e in examples])
+    labels = torch.tensor([[round(e.score), SPEC.domains.index(e.domain)] for e in examples])
     views = torch.randn(5 + 1, 32)[labels[:, 0]] + torch.randn(len(SPEC.domains), 32)[labels[:, 1]]
     views = views[:, None, None].expand(-1, len(VIEWS), 3, -1)
     states = States(views, torch.randn(len(examples), 4))
-    verdicts = torch.tensor(fit(examples, states, Settings(rate=0.05)).verdicts(states))
-    assert (verdicts[:, :2].round() == labels).float().mean() > 0.85
+    heads = fit(examples, states, Settings(rate=0.05, decay=0.1))
+    verdicts = torch.tensor([(found.score, found.domain) for found in heads.verdicts(states)])
+    assert (verdicts.round() == labels).float().mean() > 0.85

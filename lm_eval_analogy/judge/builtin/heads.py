@@ -1,8 +1,9 @@
 """The judge's heads: from the backbone's states to a score and two domains."""
 
 from pathlib import Path
-from typing import Self
+from typing import NamedTuple, Self
 
+import numpy as np
 import torch
 from safetensors.torch import load_file, save_file
 from torch import nn
@@ -14,6 +15,20 @@ _QUALITY_READS = {"verdict": [-2, -1], "end": [-2, -1], "candidate": [-2, -1], "
 """The views from which the score is drawn, and at which of the layers."""
 _PULL = 0.5
 """How strongly a candidate that is much like its source is drawn to the source's domain."""
+_STRETCH = ((1.0, 2.5, 3.3, 5.0), (1.0, 2.5, 3.5, 5.0))
+"""Expected grades, and the scores that they become. An expectation keeps to the middle, so as it is
+it would call far fewer analogies good than the labels do."""
+_DOUBT, _NOT_GOOD = 0.1, 3.4
+"""With this chance of the lowest grade, a candidate scores at most that. A fluent sentence that is
+unrelated gets odds for both 1 and 5, whose mean may pass for good."""
+
+
+class Reading(NamedTuple):
+    score: float
+    domain: int
+    source_domain: int
+    profile: list[float]
+    """The candidate's weight for each domain."""
 
 
 class Heads(nn.Module):
@@ -52,17 +67,16 @@ class Heads(nn.Module):
         return logits
 
     @torch.inference_mode()
-    def verdicts(self, states: States) -> list[tuple[float, int, int]]:
-        """Each pair's expected grade, its candidate's domain and its source's."""
-        scores = self(self.inputs(states.views), states.likeness).softmax(1) @ torch.arange(
-            1.0, 6.0
-        )
+    def verdicts(self, states: States) -> list[Reading]:
+        grades = self(self.inputs(states.views), states.likeness).softmax(1)
+        scores = np.interp((grades @ torch.arange(1.0, 6.0)).numpy(), *_STRETCH).round(2)
+        scores = np.minimum(scores, np.where(grades[:, 0] >= _DOUBT, _NOT_GOOD, 5.0))
         candidate, source = (self.topics(states.views, view) for view in ("candidate", "source"))
         of_source = (source @ self.domains).argmax(1, keepdim=True)
         pull = _PULL * (candidate * source).sum(1, keepdim=True).clamp(0) ** 3
-        own = (candidate @ self.domains).scatter_add(1, of_source, pull).argmax(1)
-        rows = zip(scores.tolist(), own.tolist(), of_source[:, 0].tolist(), strict=True)
-        return [(round(score, 2), domain, source_domain) for score, domain, source_domain in rows]
+        profiles = (candidate @ self.domains).scatter_add(1, of_source, pull).double()
+        columns = scores, profiles.argmax(1), of_source[:, 0], profiles.round(decimals=3)
+        return [Reading(*row) for row in zip(*(c.tolist() for c in columns), strict=True)]
 
     def save(self, path: Path, spec: Spec) -> None:
         tensors = {name: tensor.half() for name, tensor in self.state_dict().items()}

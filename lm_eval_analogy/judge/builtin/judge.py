@@ -10,6 +10,7 @@ from lm_eval_analogy.decoding.devices import choose_device, free_memory
 from lm_eval_analogy.errors import InputError
 from lm_eval_analogy.judge.builtin import spec
 from lm_eval_analogy.judge.builtin.backbone import default_precision, is_downloaded, weight_files
+from lm_eval_analogy.judge.builtin.clusters import clusters_of
 from lm_eval_analogy.judge.builtin.features import Features
 from lm_eval_analogy.judge.builtin.heads import Heads
 from lm_eval_analogy.judge.judge import Judge, Ledger, Pair
@@ -64,7 +65,7 @@ class BuiltinJudge(Judge):
             return Features(self._spec, device, self._precision or default_precision(device))
 
     def read(self, pairs: Sequence[Pair]) -> list[dict[str, Any]]:
-        """Each pair's `score`, `domain` and `source_domain`."""
+        """Each pair's `score`, `domain`, `source_domain` and `profile`."""
 
         def ask(new: dict[str, Pair], deliver: Deliver[str, dict[str, Any]]) -> None:
             self._features = self._features or self._load()
@@ -76,8 +77,9 @@ class BuiltinJudge(Judge):
                             "score": score,
                             "domain": names[own],
                             "source_domain": names[source],
+                            "profile": profile,
                         }
-                        for score, own, source in self._heads.verdicts(states)
+                        for score, own, source, profile in self._heads.verdicts(states)
                     }
                 )
 
@@ -103,11 +105,8 @@ class BuiltinJudge(Judge):
                 [answers.get(pair, {}).get(name) for pair in row]
                 for name in ("score", "domain", "source_domain")
             )
-            clusters: dict[str, list[int]] = {}
-            for place, domain in enumerate(own):
-                if domain:
-                    clusters.setdefault(domain, []).append(place)
-            verdicts.append(Verdicts(scores, source, own, list(clusters.values()) or None))
+            profiles = {n: answers[pair]["profile"] for n, pair in enumerate(row) if pair[1]}
+            verdicts.append(Verdicts(scores, source, own, clusters_of(profiles) or None))
         return verdicts
 
     def close(self) -> None:
