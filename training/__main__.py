@@ -4,7 +4,7 @@ import argparse
 
 from lm_eval_analogy.judge.builtin.heads import Heads
 from lm_eval_analogy.judge.builtin.spec import HEADS
-from training.corpus import mismatched, read_examples, thinned
+from training.corpus import Example, mismatched, read_examples, thinned
 from training.design import SPEC
 from training.evaluate import evaluate
 from training.fit import fit
@@ -15,13 +15,17 @@ mode = parser.add_mutually_exclusive_group()
 mode.add_argument("--dev", action="store_true", help="hold out dev, report on it, and save nothing")
 mode.add_argument("--keep", action="store_true", help="report on the heads as they are")
 args = parser.parse_args()
-if not args.keep:
+
+
+def fitted(further: list[Example]) -> Heads:
     examples = thinned(read_examples("train"))
-    examples += mismatched(examples) + ([] if args.dev else read_examples("dev"))
-    heads = fit(examples, states_of([example.pair for example in examples]))
-    if not args.dev:
-        heads.save(HEADS, SPEC)
+    examples += mismatched(examples) + further
+    return fit(examples, states_of([example.pair for example in examples]))
+
+
 if args.dev:
-    evaluate(heads, "dev")
+    evaluate(fitted([]), "dev")
 else:
+    if not args.keep:
+        fitted(read_examples("dev")).save(HEADS, SPEC)
     evaluate(Heads.load(HEADS), "test")

@@ -13,6 +13,7 @@ from lm_eval_analogy.judge.builtin.clusters import clusters_of
 from lm_eval_analogy.judge.builtin.heads import Heads, Reading
 from lm_eval_analogy.judge.judge import Pair
 from lm_eval_analogy.metrics.evidence import GOOD_SCORE, Evidence
+from lm_eval_analogy.metrics.judged import good_domains
 from lm_eval_analogy.records import Item, Verdicts
 from training.corpus import Example, read_examples, read_sets
 from training.design import SPEC
@@ -69,14 +70,14 @@ def _sets(split: str, examples: Sequence[Example], verdicts: dict[Pair, Reading]
         clusters = clusters_of(dict(enumerate(profiles)))
         own = [n for _, n in sorted((i, n) for n, cluster in enumerate(clusters) for i in cluster)]
         item = Item(
-            {"source": source}, analogies=texts, verdicts=Verdicts(list(scores), [], [], None)
+            {"source": source}, analogies=texts, verdicts=Verdicts(list(scores), [], [], clusters)
         )
-        good = Evidence(item, embed, embed.rewording_cosine).good
+        parts = good_domains(Evidence(item, embed, embed.rewording_cosine))
         labelled = [labels[source, text] >= GOOD_SCORE for text in texts]
         rows.append(
             {
                 "system": found["system"],
-                "good_domains": len(set(np.compress(good, own))),
+                "good_domains": np.sum(parts),
                 "labelled": fmean(len(set(np.compress(labelled, c))) for c in found["clusters"]),
                 "ARI": fmean(adjusted_rand_score(c, own) for c in found["clusters"]),
                 "labellers' ARI": adjusted_rand_score(*found["clusters"]),
