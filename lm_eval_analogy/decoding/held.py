@@ -18,11 +18,11 @@ from torch.utils._pytree import tree_map_only
 from tqdm import tqdm
 
 from lm_eval_analogy.decoding.devices import release_freed_memory
-from lm_eval_analogy.decoding.int8 import Int8Linear, Product, exact_bits, has_fbgemm
+from lm_eval_analogy.decoding.int8 import BAND, Int8Linear, Product, exact_bits, has_fbgemm
 
 SMALLEST_WEIGHT = 1 << 16
 """Below this many elements, calling a fast product costs more than it saves."""
-_PIECE = 1 << 25  # elements; packing takes several float32 copies of one
+_PIECE = 1 << 25  # elements; packing to 16 bits takes a float32 copy of one
 _PACKERS = 4
 _MADV_PAGEOUT = 21
 
@@ -81,12 +81,11 @@ def _product(source: torch.Tensor, int8: bool) -> Product:
     def plain(x: torch.Tensor) -> torch.Tensor:
         return linear(x, source.float())
 
-    weight = source.float()
-    probe = torch.randn(1, weight.shape[1], generator=torch.Generator().manual_seed(0))
-    right = linear(probe, weight)
+    probe = torch.randn(1, source.shape[1], generator=torch.Generator().manual_seed(0))
+    right = torch.cat([linear(probe, rows.float()) for rows in source.split(BAND)], 1)
     for make, tolerance in [(_eight_bits, 0.1)] * int8 + [(_sixteen_bits, 2e-5)]:
         with suppress(AttributeError, RuntimeError):
-            fast = make(weight)
+            fast = make(source)
             if (fast(probe) - right).norm() <= tolerance * right.norm():
                 _page_out(source)
                 return fast
@@ -98,7 +97,7 @@ def _eight_bits(weight: torch.Tensor) -> Product:
 
 
 def _sixteen_bits(weight: torch.Tensor) -> Product:
-    packed = torch.ops.quantized.linear_prepack_fp16(weight, None)
+    packed = torch.ops.quantized.linear_prepack_fp16(weight.float(), None)
     multiply = torch.ops.quantized.linear_dynamic_fp16.default
     return lambda x: multiply(x, packed)
 

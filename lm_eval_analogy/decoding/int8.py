@@ -18,6 +18,8 @@ from torch import nn
 Product = Callable[[torch.Tensor], torch.Tensor]
 _BLOCK = 128
 _TYPICAL_ROWS = 256
+BAND = 128
+"""A weight is worked on in bands of this many rows, whose float32 copies stay in the cache."""
 
 
 @cache
@@ -38,11 +40,9 @@ class Int8Linear(nn.Module):
 
     def __init__(self, weight: torch.Tensor, bits: int, few_rows: bool = False) -> None:
         super().__init__()
-        weight = _rotated(weight.float())
         self._zero = 1 << (bits - 1)
-        scales = _peaks(weight)[:, 0] / 127
         kernel = _fbgemm if few_rows and bits < 8 and has_fbgemm() else _onednn
-        self._multiply = kernel(weight.div_(scales[:, None]).round_(), scales, self._zero)
+        self._multiply = kernel(*_quantised(weight), self._zero)
 
     def forward(self, x: torch.Tensor) -> torch.Tensor:
         x = _rotated(x)
@@ -50,10 +50,21 @@ class Int8Linear(nn.Module):
         return self._multiply(x.div_(step)).mul_(step)
 
 
+def _quantised(weight: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
+    """The rotated weight's 8-bit codes, and a scale for each row."""
+    codes, scales = torch.empty(weight.shape, dtype=torch.int8), []
+    for rows, coded in zip(weight.detach().split(BAND), codes.split(BAND), strict=True):
+        turned = _rotated(rows.float())
+        scales.append(_peaks(turned) / 127)
+        coded.copy_(turned.div_(scales[-1]).round_())
+    return codes, torch.cat(scales)[:, 0]
+
+
 def _onednn(codes: torch.Tensor, scales: torch.Tensor, zero: int) -> Product:
-    shift = -zero * codes.sum(1) * scales  # given the zero, it would sum the codes at each call
+    sums = torch.cat([rows.float().sum(1) for rows in codes.split(BAND)])
+    shift = -zero * sums * scales  # given the zero, it would sum the codes at each call
     offsets = torch.zeros(len(codes), dtype=torch.long)
-    packed = torch.ops.onednn.qlinear_prepack(codes.to(torch.int8), [_TYPICAL_ROWS, codes.shape[1]])
+    packed = torch.ops.onednn.qlinear_prepack(codes, [_TYPICAL_ROWS, codes.shape[1]])
     return lambda x: torch.ops.onednn.qlinear_pointwise(
         x.add_(zero + 0.5).to(torch.uint8), 1.0, 0, packed, scales, offsets, shift,
         1.0, 0, torch.float32, "none", [], "",
@@ -63,9 +74,7 @@ def _onednn(codes: torch.Tensor, scales: torch.Tensor, zero: int) -> Product:
 def _fbgemm(codes: torch.Tensor, scales: torch.Tensor, zero: int) -> Product:
     """The same sums. Without VNNI, up to three times as fast on few rows, but slower to pack."""
     offsets = torch.zeros(len(codes), dtype=torch.long)
-    weight = torch._make_per_channel_quantized_tensor(
-        codes.to(torch.int8), scales.double(), offsets, 0
-    )
+    weight = torch._make_per_channel_quantized_tensor(codes, scales.double(), offsets, 0)
     packed = torch.ops.quantized.linear_prepack(weight, None)
     multiply = torch.ops.quantized.linear_with_input_q_dq_qweight_dq_output_fp32.default
     return lambda x: multiply(x, 1.0, zero, packed)
@@ -75,7 +84,7 @@ def _fbgemm(codes: torch.Tensor, scales: torch.Tensor, zero: int) -> Product:
 def has_fbgemm() -> bool:
     """torch warns, once, that its quantised tensors will go."""
     with warnings.catch_warnings(action="ignore"), suppress(AttributeError, RuntimeError):
-        _fbgemm(torch.ones(8, 8), torch.ones(8), 64)(torch.ones(1, 8))
+        _fbgemm(*_quantised(torch.ones(8, 8)), 64)(torch.ones(1, 8))
         return True
     return False
 
