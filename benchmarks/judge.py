@@ -9,6 +9,7 @@ import json
 import numpy as np
 
 from benchmarks.common import header, row, run_python, timed
+from lm_eval_analogy.decoding.int8 import exact_bits
 from lm_eval_analogy.metrics.evidence import GOOD_SCORE
 
 
@@ -31,7 +32,8 @@ def judge_sets(precision, count, alone):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--sets", type=int, default=20)
-    parser.add_argument("--precisions", nargs="+", default=["int8", "int7", "bfloat16", "float32"])
+    integers = [f"int{bits}" for bits in (8, 7) if bits <= (exact_bits() or 0)]
+    parser.add_argument("--precisions", nargs="+", default=[*integers, "bfloat16", "float32"])
     args = parser.parse_args()
     header(
         "precision", "pairs", "load s", "analogies/s", "peak MiB", "mean score change",

@@ -74,6 +74,7 @@ def main():
 
     if not args.only_g2:
         against_plain(cost)
+    cost(1, g2_theta=0.3, max_gen_toks=2)  # loads the embedder
     batched = cost(g2_theta=0.3)
     lm.one_by_one = True
     single = cost(20 // args.k or 1, g2_theta=0.3)
