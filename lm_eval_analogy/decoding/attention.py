@@ -1,7 +1,8 @@
 """Attention for tokens of many texts that are packed into one sequence."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import torch
 from torch.nn.functional import pad, scaled_dot_product_attention
@@ -91,6 +92,20 @@ class Step:
             bias = store.new_full(seen.shape, -torch.inf).masked_fill_(seen, 0)
             bias = bias[:, None, :, None].expand(-1, -1, -1, group, -1).flatten(2, 3)
             yield _Batch(tiles, slots.flatten(), bias)
+
+
+class Steps:
+    """One forward pass over the tokens of several steps, whose attention runs apart and in order."""
+
+    def __init__(self, steps: Sequence[Step]) -> None:
+        self._steps, self._counts = steps, [step.tokens.shape[1] for step in steps]
+        self.tokens = torch.cat([step.tokens for step in steps], 1)
+
+    def attend(
+        self, query: torch.Tensor, key: torch.Tensor, value: torch.Tensor, *options: Any
+    ) -> torch.Tensor:
+        parts = zip(self._steps, *(x.split(self._counts) for x in (query, key, value)), strict=True)
+        return torch.cat([step.attend(q, k, v, *options) for step, q, k, v in parts])
 
 
 def _runs(counts: list[int], room: int) -> Iterator[tuple[slice, int]]:

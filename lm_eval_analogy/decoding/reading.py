@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from transformers import PreTrainedModel
 
-from lm_eval_analogy.decoding.attention import Step
+from lm_eval_analogy.decoding.attention import Step, Steps
 from lm_eval_analogy.decoding.cache import Cache, Path
 from lm_eval_analogy.decoding.devices import input_device
 from lm_eval_analogy.decoding.layer_loop import blocks
@@ -17,6 +17,7 @@ from lm_eval_analogy.decoding.tiles import cut
 
 _Leaf = tuple[Tokens | None, Tokens]
 """A leaf, after its stem if it is that stem's first."""
+_Span = tuple[Tokens, Path]
 
 
 class Reader:
@@ -52,10 +53,16 @@ class Reader:
     def _extended(self, path: Path, tokens: Tokens) -> Path:
         return np.concatenate([path, self._cache.take(len(tokens))])
 
-    def _pass(self, spans: Sequence[tuple[Tokens, Path]]) -> Sequence[torch.Tensor]:
+    def _step(self, spans: Sequence[_Span]) -> Step:
         ids, counts = [t for tokens, _ in spans for t in tokens], [len(t) for t, _ in spans]
         tiles = cut(ids, [path for _, path in spans], counts, self._sizes.fetch_cost)
-        step = Step(self._cache, tiles, input_device(self._model), self._sizes.fetch_bytes)
+        return Step(self._cache, tiles, input_device(self._model), self._sizes.fetch_bytes)
+
+    def _pass(self, spans: Sequence[_Span]) -> Sequence[torch.Tensor]:
+        """On a CPU each span attends apart, so that its sums run in the same order in any batch.
+        8-bit products would turn a difference in the last bit into one of a percent."""
+        apart = input_device(self._model).type == "cpu"
+        step = Steps([self._step([span]) for span in spans]) if apart else self._step(spans)
         outputs: list[torch.Tensor] = []
         hooks = [
             blocks(self._model)[layer - 1].register_forward_hook(
@@ -69,7 +76,7 @@ class Reader:
         finally:
             for hook in hooks:
                 hook.remove()
-        return torch.split(torch.stack(outputs).float().cpu(), counts, 1)
+        return torch.split(torch.stack(outputs).float().cpu(), [len(t) for t, _ in spans], 1)
 
 
 def _passes(trees: Sequence[tuple[Tokens, Sequence[Tokens]]], room: int) -> Iterator[list[_Leaf]]:

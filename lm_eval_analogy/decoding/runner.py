@@ -9,12 +9,12 @@ import torch
 from torch.nn.attention import SDPBackend, sdpa_kernel
 from transformers import AttentionInterface, AttentionMaskInterface, PreTrainedModel
 
-from lm_eval_analogy.decoding.attention import Step, Visibility
+from lm_eval_analogy.decoding.attention import Step, Steps, Visibility
 
 PACKED = "analogy_packed"
 # cuDNN's attention makes a plan for each new shape.
 _KERNELS = [SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH]
-_step: ContextVar[Step] = ContextVar("step")
+_step: ContextVar[Step | Steps] = ContextVar("step")
 
 
 def _mask(*_: Any, mask_function: Callable[..., torch.Tensor], **__: Any) -> Visibility:
@@ -69,7 +69,7 @@ def attention_by(model: PreTrainedModel, implementation: str | None) -> Iterator
 
 
 @torch.inference_mode()
-def run(model: PreTrainedModel, step: Step, **options: Any) -> Any:
+def run(model: PreTrainedModel, step: Step | Steps, **options: Any) -> Any:
     """The model's output for one pass."""
     inputs = step.tokens[:2].long()
     reset = _step.set(step)

@@ -32,3 +32,19 @@ def test_8_bit_products_are_close_and_do_not_depend_on_the_batch():
     layer = Int8Linear(weight, exact_bits())
     assert (layer(x) - x @ weight.T).norm() < 0.02 * (x @ weight.T).norm()
     torch.testing.assert_close(layer(x[:3]), layer(x)[:3], atol=0.1, rtol=0)
+
+
+@pytest.mark.skipif(not exact_bits(), reason="needs an x86 processor")
+@torch.inference_mode()
+def test_8_bit_states_are_the_same_to_the_bit_in_any_batch():
+    model = tiny_model("Llama", hidden_size=256, intermediate_size=256)
+    for name, module in list(model.model.named_modules()):
+        if isinstance(module, torch.nn.Linear):
+            model.model.set_submodule(name, Int8Linear(module.weight, exact_bits()))
+    trees = [(stem, prompts((5, 40, 13, 7), shared=())) for stem in prompts((6, 21), shared=())]
+    reader = Reader(model, prompts((100,))[0], [3])
+    alone, *batched = (
+        torch.cat([states for part in reader.read(trees, room) for _, states in part], 1)
+        for room in (1, 60, 1000)
+    )
+    assert all(torch.equal(states, alone) for states in batched)

@@ -123,9 +123,8 @@ def test_the_real_judge_on_a_fixed_sample():
         > 0.9
     )
     assert spearmanr(scores, [case["label"] for case in cases])[0] > 0.5
-    assert judge.scores([(cases[7]["source"], cases[7]["text"])]) == pytest.approx(
-        [scores[7]], abs=0.1
-    )
+    alone = [judge.scores([(case["source"], case["text"])])[0] for case in cases[:5]]
+    assert alone == pytest.approx(scores[:5], abs=0.011)  # scores are rounded to 0.01
 
 
 @pytest.mark.usefixtures("real_judge")
