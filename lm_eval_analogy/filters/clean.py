@@ -23,7 +23,9 @@ _RESTATES = re.compile(
     r""" (?:is|could be|would be|might be),? (?=["“])""",
     re.IGNORECASE,
 )
-_ASIDE_AT_END = re.compile(r"""(?<=[.!?…"”])\s*[(\[](?=\W?\w)[^()\[\]]{1,400}[)\]]\.?$""")
+_ASIDE_AT_END = re.compile(  # the limit on tokens may have cut it off before its closing bracket
+    r"""(?<=[.!?…"”])\s*[(\[](?=\W?\w)[^()\[\]]{1,600}(?:[)\]]\.?)?$"""
+)
 _LABEL_WORDS = 5
 _MOST_LAYERS = 8
 

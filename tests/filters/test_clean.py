@@ -68,6 +68,8 @@ def sources(request):
         ('Domain-agnostic sentence: "A cat."', "A cat."),
         ("No analogous sentence can be generated.", ""),
         ("Answers vary.", "Answers vary."),
+        ("A cat naps. (As requested, I've reframed the original sentence to", "A cat naps."),
+        ("A cat naps (as cats do", "A cat naps (as cats do"),
     ],
 )
 def test_cleaning(raw, cleaned):
