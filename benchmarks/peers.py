@@ -3,7 +3,8 @@
     python -m benchmarks.peers MODEL --llama-cpp SOURCE --llama-server PROGRAM [--sources 12]
 
 SOURCE is llama.cpp's source folder, whose script converts the model, and PROGRAM a server that was
-built for this processor. It is sent the very prompts that our run used, as tokens.
+built for this processor. It is sent the very prompts that our run used, as tokens. The script needs
+the package sentencepiece.
 """
 
 import argparse
